@@ -1,0 +1,190 @@
+"""Files for the model: images, PDFs and text, and the content blocks that carry them.
+
+A durable session would keep a block that the API refuses for ever, so each is checked before it is made.
+"""
+
+import base64
+import io
+import logging
+import mimetypes
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from sojourn.core.errors import Refused, SojournError
+
+MB = 1024 * 1024
+MAX_IMAGE_BYTES = 5 * MB // 4 * 3  # The API's limit of 5 MB is on the base64.
+MAX_IMAGE_SIDE = 8000
+MAX_PDF_BYTES = 20 * MB
+MAX_PDF_PAGES = 600
+MAX_TEXT_BYTES = 50 * MB
+IMAGE_TOKENS = 4800  # The most that one image costs; the API also makes one of each PDF page.
+
+_PDF = "application/pdf"
+_IMAGE_FORMATS = {"image/jpeg": "JPEG", "image/png": "PNG", "image/gif": "GIF", "image/webp": "WEBP"}
+_TEXT_SUBTYPES = {"json", "jsonl", "ndjson", "xml", "yaml", "toml", "sql", "javascript", "sh", "rfc822"}
+_ALIASES = {"image/jpg": "image/jpeg", "image/pjpeg": "image/jpeg", "application/x-pdf": _PDF}
+_SUFFIXES_THAT_PYTHON_LACKS = {
+    ".jsonl": "application/jsonl",
+    ".log": "text/plain",
+    ".markdown": "text/markdown",
+    ".md": "text/markdown",
+    ".ndjson": "application/x-ndjson",
+    ".rst": "text/x-rst",
+    ".sql": "application/sql",
+    ".toml": "application/toml",
+    ".webp": "image/webp",
+    ".yaml": "application/yaml",
+    ".yml": "application/yaml",
+}
+
+# Without a handler, pypdf's remarks on a damaged file would be printed beside the refusal.
+logging.getLogger("pypdf").addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True, init=False)
+class File:
+    """An image, a PDF or text, as a session's input or a tool's result. A `str` is kept as UTF-8."""
+
+    data: bytes = field(repr=False)
+    media_type: str
+    name: str | None = field(default=None, kw_only=True)
+
+    def __init__(self, data: bytes | str, media_type: str, *, name: str | None = None) -> None:
+        content = data.encode("utf-8", "surrogatepass") if isinstance(data, str) else bytes(memoryview(data))
+        bare_type = media_type.partition(";")[0].strip().lower()
+        object.__setattr__(self, "data", content)
+        object.__setattr__(self, "media_type", _ALIASES.get(bare_type, bare_type))
+        object.__setattr__(self, "name", name)
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """The file at `path`, with the media type that its suffix stands for."""
+        label, suffix = repr(str(path)), Path(path).suffix.lower()
+        try:
+            with Path(path).expanduser().open("rb") as stream:
+                data = stream.read(MAX_TEXT_BYTES + 1)
+        except (OSError, ValueError, RuntimeError) as error:  # The last two: a NUL, an unknown ~user.
+            cause = getattr(error, "strerror", error)
+            raise SojournError(f"Cannot read {label}: {cause}. Give the path of a readable file.") from error
+        # A fresh table holds only Python's own types, so the answer is the same on every machine.
+        media_type = _SUFFIXES_THAT_PYTHON_LACKS.get(suffix) or mimetypes.MimeTypes().types_map[1].get(suffix)
+        if media_type is None:
+            raise SojournError(
+                f"Cannot tell the type of {label} from its suffix. Give it one such as .txt, .pdf or .png."
+            )
+        if len(data) > MAX_TEXT_BYTES:
+            raise Refused(f"The file {label} is too large: over {MAX_TEXT_BYTES // MB} MB. Split it up.")
+        return cls(data, media_type, name=Path(path).name)
+
+
+def to_block(file: File) -> tuple[dict[str, Any], int]:
+    """The Messages API's content block for `file`, and an upper bound on its tokens.
+
+    Raises `Refused` for a file that the API would refuse. This decodes the whole file, which for a long
+    PDF takes seconds, so async code calls it in a thread.
+    """
+    if not file.data:
+        raise _refusal(file, "is empty. Give a file with something in it.")
+    if file.media_type in _IMAGE_FORMATS:
+        _check_image(file)
+        return _base64_block("image", file), IMAGE_TOKENS
+    if file.media_type == _PDF:
+        tokens = _pdf_tokens(file)
+        return _base64_block("document", file), tokens
+    if _is_text(file.media_type):
+        text = _text(file)
+        return {"type": "text", "text": text}, len(text.encode())
+    raise _refusal(file, "has an unsupported type. Convert it to text, PDF, PNG, JPEG, GIF or WebP.")
+
+
+def _is_text(media_type: str) -> bool:
+    kind, _, subtype = media_type.partition("/")
+    return kind == "text" or subtype.removeprefix("x-").rpartition("+")[2] in _TEXT_SUBTYPES
+
+
+def _text(file: File) -> str:
+    _check_size(file, MAX_TEXT_BYTES, "Split it up.")
+    try:
+        text = file.data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _refusal(file, "is not UTF-8 text. Save it as UTF-8, or give its true media type.") from error
+    if not text or text.isspace():
+        raise _refusal(file, "is empty but for white space. Give a file with something in it.")
+    return text
+
+
+def _check_image(file: File) -> None:
+    from PIL import Image, UnidentifiedImageError
+
+    _check_size(file, MAX_IMAGE_BYTES, "That is 5 MB as base64; compress it or scale it down.")
+    too_large = f"is too large: over {MAX_IMAGE_SIDE} pixels on a side. Scale it down."
+    formats = [_IMAGE_FORMATS[file.media_type]]
+    try:
+        with Image.open(io.BytesIO(file.data), formats=formats) as image:
+            if max(image.size) > MAX_IMAGE_SIDE:
+                raise Image.DecompressionBombError
+            image.verify()
+        # `verify` checks the structure and uses the image up; only decoding finds missing pixels.
+        with Image.open(io.BytesIO(file.data), formats=formats) as image:
+            image.load()
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise _refusal(file, too_large) from error
+    except UnidentifiedImageError as error:
+        raise _mismatch(file, f"a {formats[0]} image") from error
+    except Exception as error:  # Decoders raise all sorts on damaged input.
+        raise _corrupt(file) from error
+
+
+def _pdf_tokens(file: File) -> int:
+    from pypdf import PdfReader
+    from pypdf.errors import DependencyError
+
+    _check_size(file, MAX_PDF_BYTES, "Split it up or compress it.")
+    # pypdf would make do without either marker. Readers look for each within 1,024 bytes of its end.
+    if b"%PDF-" not in file.data[:1024]:
+        raise _mismatch(file, "a PDF")
+    if b"%%EOF" not in file.data.rstrip(b"\0 \r\n")[-1024:]:
+        raise _corrupt(file)
+    encrypted = "is encrypted. Save a copy without a password or restrictions."
+    try:
+        reader = PdfReader(io.BytesIO(file.data))
+        if reader.is_encrypted:
+            raise _refusal(file, encrypted)
+        pages = len(reader.pages)
+        if pages == 0:
+            raise _refusal(file, "is empty: it has no pages. Give a file with something in it.")
+        if pages > MAX_PDF_PAGES:
+            raise _refusal(file, f"is too large: {pages:,} pages, over {MAX_PDF_PAGES}. Split it up.")
+        text_bytes = sum(len(page.extract_text().encode("utf-8", "surrogatepass")) for page in reader.pages)
+    except Refused:
+        raise
+    except DependencyError as error:  # Opening an AES-encrypted file asks for a cipher library.
+        raise _refusal(file, encrypted) from error
+    except Exception as error:  # The parser raises all sorts on damaged input.
+        raise _corrupt(file) from error
+    return pages * IMAGE_TOKENS + text_bytes
+
+
+def _base64_block(kind: str, file: File) -> dict[str, Any]:
+    data = base64.b64encode(file.data).decode()
+    return {"type": kind, "source": {"type": "base64", "media_type": file.media_type, "data": data}}
+
+
+def _check_size(file: File, limit: int, remedy: str) -> None:
+    if len(file.data) > limit:
+        raise _refusal(file, f"is too large: {len(file.data):,} bytes, over {limit / MB:g} MB. {remedy}")
+
+
+def _mismatch(file: File, expected: str) -> Refused:
+    return _refusal(file, f"is not {expected}, or is corrupt. Give its true media type, or export it again.")
+
+
+def _corrupt(file: File) -> Refused:
+    return _refusal(file, "is corrupt or truncated. Export or download it again.")
+
+
+def _refusal(file: File, complaint: str) -> Refused:
+    name = f" {file.name!r:.200}" if file.name else ""
+    return Refused(f"The file{name} ({file.media_type!r:.100}) {complaint}")

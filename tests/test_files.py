@@ -1,0 +1,178 @@
+"""Files become content blocks, or are refused with the cause."""
+
+import base64
+import io
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from pypdf import PdfWriter
+from pypdf.generic import ContentStream, DictionaryObject, NameObject
+
+from sojourn.agent.files import MB, File, to_block
+from sojourn.core.errors import Refused, SojournError
+
+
+def saved(write, **options):
+    stream = io.BytesIO()
+    write(stream, **options)
+    return stream.getvalue()
+
+
+def image(kind, **options):
+    noise = Image.frombytes("RGB", (40, 40), random.Random(0).randbytes(40 * 40 * 3))
+    return saved(noise.save, format=kind, **options)
+
+
+def blank_png(width, height):
+    return saved(Image.new("1", (width, height)).save, format="PNG")
+
+
+def names(**values):
+    return DictionaryObject({NameObject(f"/{name}"): value for name, value in values.items()})
+
+
+def pdf(pages=1, text="", password=None):
+    writer = PdfWriter()
+    for _ in range(pages):
+        page = writer.add_blank_page(200, 200)
+        font = names(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+        page[NameObject("/Resources")] = names(Font=names(F1=font))
+        content = ContentStream(None, writer)
+        content.set_data(f"BT /F1 12 Tf ({text}) Tj ET".encode())
+        page.replace_contents(content)
+    if password is not None:
+        writer.encrypt(password, "owner")
+    return saved(writer.write)
+
+
+SAMPLES = {f"image/{kind}": image(kind) for kind in ["png", "jpeg", "gif", "webp"]}
+SAMPLES["application/pdf"] = pdf(text="Hello")
+
+
+@pytest.mark.parametrize(
+    ("typed", "media_type"), [("IMAGE/JPG", "image/jpeg"), (" text/plain; charset=utf-8", "text/plain")]
+)
+def test_a_media_type_is_normalised_and_the_data_is_not_inspected(typed, media_type):
+    assert File(b"\xff", typed).media_type == media_type
+
+
+@pytest.mark.parametrize("data", ["café", "café".encode(), "café".encode("utf-8-sig")])
+@pytest.mark.parametrize(
+    "media_type", ["text/csv", "application/json", "image/svg+xml", "application/x-yaml"]
+)
+def test_text_is_bounded_by_its_bytes(data, media_type):
+    assert to_block(File(data, media_type)) == ({"type": "text", "text": "café"}, 5)
+
+
+@pytest.mark.parametrize("kind", ["png", "jpeg", "gif", "webp"])
+def test_an_image_is_sent_unchanged(kind):
+    data = image(kind)
+    source = {"type": "base64", "media_type": f"image/{kind}", "data": base64.b64encode(data).decode()}
+    assert to_block(File(data, f"image/{kind}")) == ({"type": "image", "source": source}, 4800)
+
+
+def test_a_camera_jpeg_with_several_pictures_is_a_jpeg():
+    data = image("mpo", save_all=True, append_images=[Image.new("RGB", (4, 4))])
+    assert to_block(File(data, "image/jpeg"))[0]["type"] == "image"
+
+
+def test_a_pdf_is_bounded_by_its_pages_and_text():
+    data = pdf(3, "Hello")
+    source = {"type": "base64", "media_type": "application/pdf", "data": base64.b64encode(data).decode()}
+    assert to_block(File(data, "application/pdf")) == ({"type": "document", "source": source}, 3 * 4805)
+
+
+def test_files_at_the_limits_are_taken():
+    largest = blank_png(8000, 1).ljust(5 * MB // 4 * 3, b"\0")
+    assert len(to_block(File(largest, "image/png"))[0]["source"]["data"]) == 5 * MB
+    assert to_block(File(pdf(600), "application/pdf"))[1] == 600 * 4800
+
+
+REFUSALS = {
+    "no bytes": (lambda: b"", "image/png", "is empty"),
+    "blank text": (lambda: "\ufeff \n", "text/plain", "is empty"),
+    "no pages": (lambda: pdf(0), "application/pdf", "is empty"),
+    "long text": (lambda: b"x" * (50 * MB + 1), "text/plain", "over 50 MB"),
+    "heavy image": (lambda: image("png").ljust(5 * MB // 4 * 3 + 1), "image/png", "5 MB as base64"),
+    "tall image": (lambda: blank_png(1, 8001), "image/png", "over 8000 pixels"),
+    "vast image": (lambda: blank_png(14_000, 14_000), "image/png", "over 8000 pixels"),
+    "heavy pdf": (lambda: pdf().ljust(20 * MB + 1), "application/pdf", "over 20 MB"),
+    "long pdf": (lambda: pdf(601), "application/pdf", "601 pages"),
+    "password": (lambda: pdf(password="secret"), "application/pdf", "is encrypted"),
+    "restricted": (lambda: pdf(password=""), "application/pdf", "is encrypted"),
+    "hollow pdf": (lambda: b"%PDF-1.7\nnothing\n%%EOF", "application/pdf", "is corrupt"),
+    "jpeg as png": (lambda: image("jpeg"), "image/png", "is not a PNG"),
+    "png as pdf": (lambda: image("png"), "application/pdf", "is not a PDF"),
+    "png as text": (lambda: image("png"), "text/plain", "is not UTF-8"),
+    "latin-1": (lambda: "café".encode("latin-1"), "text/plain", "is not UTF-8"),
+    "surrogate": (lambda: "\ud800", "text/plain", "is not UTF-8"),
+    "bitmap": (lambda: image("bmp"), "image/bmp", "unsupported type"),
+}
+
+
+@pytest.mark.parametrize(("make", "media_type", "cause"), REFUSALS.values(), ids=REFUSALS)
+def test_a_refusal_names_the_file_and_the_cause_in_one_line(make, media_type, cause):
+    with pytest.raises(Refused, match=cause) as caught:
+        to_block(File(make(), media_type, name="my\nfile"))
+    assert r"'my\nfile'" in str(caught.value)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.95])
+@pytest.mark.parametrize("media_type", SAMPLES)
+def test_a_truncated_file_is_refused(media_type, share):
+    data = SAMPLES[media_type]
+    with pytest.raises(Refused, match="corrupt"):
+        to_block(File(data[: int(len(data) * share)], media_type))
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.sampled_from(list(SAMPLES)), st.integers(0, 600), st.binary(min_size=1, max_size=8))
+def test_a_damaged_file_is_sent_whole_or_refused(media_type, position, damage):
+    data = bytearray(SAMPLES[media_type])
+    data[position : position + len(damage)] = damage
+    try:
+        block, _ = to_block(File(data, media_type))
+    except Refused as refusal:
+        assert media_type in str(refusal)
+    else:
+        assert base64.b64decode(block["source"]["data"]) == data
+
+
+@pytest.mark.parametrize("suffix", ["txt", "md", "CSV", "tsv", "json", "jsonl", "yml", "xml", "html", "eml"])
+def test_read_knows_text_by_its_suffix(tmp_path, suffix):
+    (tmp_path / f"a.{suffix}").write_text("hi")
+    assert to_block(File.read(tmp_path / f"a.{suffix}")) == ({"type": "text", "text": "hi"}, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "media_type"),
+    [("a #1.JPG", "image/jpeg"), ("a.webp", "image/webp"), ("a.pdf", "application/pdf")],
+)
+def test_read_keeps_the_name_and_bytes(tmp_path, monkeypatch, name, media_type):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / name).write_bytes(b"data")
+    assert File.read(f"~/{name}") == File(b"data", media_type, name=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("missing.txt", "No such file"),
+        ("", "Is a directory"),
+        ("a\0.txt", "null byte"),
+        ("bare", "Cannot tell the type"),
+        ("a.csv.gz", "Cannot tell the type"),
+        ("huge.txt", "over 50 MB"),
+    ],
+)
+def test_read_says_why_it_cannot(tmp_path, name, cause):
+    (tmp_path / "bare").touch()
+    (tmp_path / "a.csv.gz").touch()
+    with (tmp_path / "huge.txt").open("wb") as sparse:
+        sparse.truncate(50 * MB + 1)
+    with pytest.raises(SojournError, match=cause):
+        File.read(tmp_path / name)
