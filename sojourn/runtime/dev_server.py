@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple, Self
@@ -107,12 +107,16 @@ class DevServer:
         return False
 
     async def becomes_ready(self, *, ui: bool) -> bool:
-        """Wait until the `default` namespace answers. False means that the server exited first."""
-        needed = set(self.ports) if ui else {self.ports.grpc}
+        """Wait until the `default` namespace answers. False means that the server exited first.
+
+        Every server has a UI, which costs next to nothing and which a later command may want. It can
+        take a second longer to reach the namespace, so only `ui` waits for that.
+        """
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self.is_alive():
             # An answer alone could come from another server that won a race for the port.
-            if needed <= self._listening_ports() and await self._answers():
+            is_listening = set(self.ports) <= self._listening_ports()
+            if is_listening and await self._answers() and (not ui or await self._ui_answers()):
                 return True
             if time.monotonic() > deadline:
                 raise Unavailable(
@@ -149,6 +153,16 @@ class DevServer:
         except (RuntimeError, RPCError, TimeoutError):
             return False
         return True
+
+    async def _ui_answers(self) -> bool:
+        from http.client import HTTPConnection, HTTPException
+
+        with closing(HTTPConnection(HOST, self.ports.ui, timeout=ANSWER_SECONDS)) as connection:
+            try:
+                connection.request("GET", "/api/v1/namespaces/default")
+                return (await asyncio.to_thread(connection.getresponse)).status == 200
+            except (OSError, HTTPException):
+                return False
 
 
 def last_words(log: IO[bytes]) -> str:

@@ -54,14 +54,13 @@ class Server:
 async def embedded_server(folder: Path, *, ui: bool = False) -> AsyncIterator[Server]:
     """Join the server whose database is in `folder`, or start it. The last one out stops it.
 
-    If it dies in the meantime, it is brought back at the same address. It always serves the UI,
-    which costs next to nothing and which a later command may want.
+    If it dies in the meantime, it is brought back at the same address.
     """
     with ExitStack() as files:
         with _blaming(folder):
             user = _User(folder, files)
         try:
-            server = await user.enter()
+            server = await user.enter(ui=ui)
             watcher = asyncio.create_task(user.watch(server))
             try:
                 yield Server(server.address, server.ui_url if ui else None)
@@ -78,7 +77,7 @@ async def temporary_server(*, ui: bool = False) -> AsyncIterator[Server]:
     tether, our_end = os.pipe()
     with os.fdopen(tether), os.fdopen(our_end, "w"), tempfile.TemporaryFile() as log:
         for _ in range(START_ATTEMPTS):
-            server = await DevServer.spawn([] if ui else ["--headless"], Ports(ui=0), log, tether=tether)
+            server = await DevServer.spawn([], Ports(ui=0), log, tether=tether)
             try:
                 if await server.becomes_ready(ui=ui):
                     yield Server(server.address, server.ui_url if ui else None)
@@ -103,12 +102,12 @@ class _User:
         self._users = files.enter_context((folder / "users.lock").open("a+b", buffering=0))
         self._server: DevServer | None = None
 
-    async def enter(self) -> DevServer:
+    async def enter(self, *, ui: bool) -> DevServer:
         async with self._turn():
             if _try_lock(self._users):
                 self._users.truncate(0)
             fcntl.flock(self._users, fcntl.LOCK_SH)
-            return await self._join_or_start()
+            return await self._join_or_start(ui=ui)
 
     async def watch(self, server: DevServer) -> None:
         """Bring the server back whenever it dies."""
@@ -118,7 +117,7 @@ class _User:
                 if not server.is_alive():
                     logger.warning("The embedded Temporal server died. Bringing it back.")
                     async with self._turn():
-                        server = await self._join_or_start()
+                        server = await self._join_or_start(ui=False)
         except SojournError as error:
             logger.error("%s", error)
 
@@ -137,11 +136,11 @@ class _User:
         finally:
             fcntl.flock(self._door, fcntl.LOCK_UN)
 
-    async def _join_or_start(self) -> DevServer:
+    async def _join_or_start(self, *, ui: bool) -> DevServer:
         with _blaming(self._folder), (self._folder / LOG).open("a+b", buffering=0) as log:
             for _ in range(START_ATTEMPTS):
                 server = self._server = DevServer.find(self._identity) or await self._start(log)
-                if await server.becomes_ready(ui=True):
+                if await server.becomes_ready(ui=ui):
                     self._mark_finished()
                     self._record_ports(server.ports)
                     return server
