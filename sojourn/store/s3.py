@@ -9,10 +9,10 @@ import random
 import re
 import threading
 import time
+from bisect import bisect_right, insort
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import boto3
 from botocore.config import Config
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import PutObjectRequestTypeDef
 
 PAGE_KEYS = 1000  # The most that S3 lists or deletes in one request.
+SMALL_BODY_BYTES = 128 * 1024
 CONTENTION_TIMEOUT_SECONDS = 30
 
 # Callers retry for as long as it takes, so one call gives up soon.
@@ -75,8 +76,20 @@ class S3Store(ThreadedStore):
             next(attempts)
 
     def _list(self, under: str, after: str, limit: int | None) -> list[str]:
-        page_keys = min(limit or PAGE_KEYS, PAGE_KEYS)
-        return list(islice(filter(is_key, self._names(under, after, page_keys)), limit))
+        # AWS lists in byte order. SeaweedFS goes folder by folder, which puts "a/x" before "a-b" and
+        # "a.b", and takes "after a" to mean after all of that folder. So start just before the two
+        # can first differ, and stop once neither can bring a key that belongs among those found.
+        stem = re.split(r"[^\w/]", after.removeprefix(under))[0] if after.startswith(under) else ""
+        start = under + stem.rstrip("/")[:-1]
+        page_keys = PAGE_KEYS if limit is None else min(limit + 100, PAGE_KEYS)
+        found: list[str] = []
+        for key in filter(is_key, self._names(under, start, page_keys)):
+            if key > after:
+                insort(found, key)
+            floor = under + key.removeprefix(under).partition("/")[0]
+            if limit is not None and bisect_right(found, floor) >= limit:
+                break
+        return found[:limit]
 
     def _delete(self, prefix: str) -> None:
         names = [*self._names(f"{prefix}/", "", PAGE_KEYS), prefix]
@@ -98,7 +111,9 @@ class S3Store(ThreadedStore):
                 response = s3.get_object(Bucket=self._bucket, Key=self._prefix + key)
             except s3.exceptions.NoSuchKey:
                 return None, None
-            return response["Body"].read(), response["ETag"]
+            data, etag = response["Body"].read(), response["ETag"]
+        # SeaweedFS answers for a mere prefix too, with no data and a blank ETag.
+        return (data, etag) if data or etag.strip('"') else (None, None)
 
     def _write_if(self, key: str, data: bytes, *, etag: str | None) -> str | None:
         """Write if the object has that ETag, or given None is absent. If not, return S3's code for why."""
@@ -150,7 +165,17 @@ class S3Store(ThreadedStore):
     def _connect(self) -> "S3Client":
         session = boto3.Session()
         client = session.client("s3", config=_CONFIG)
+        client.meta.events.register_last("before-call.s3", _send_small_bodies_at_once)
         # A client made without credentials never looks for them again, so it is not worth keeping.
         if session.get_credentials() is not None:
             self._client = client
         return client
+
+
+def _send_small_bodies_at_once(params: dict[str, Any], **_: object) -> None:
+    """Drop `Expect: 100-continue` where it saves nothing.
+
+    It costs a round trip, and against SeaweedFS it can stall racing writes for seconds.
+    """
+    if "Expect" in params["headers"] and len(params["body"].getvalue()) <= SMALL_BODY_BYTES:
+        del params["headers"]["Expect"]
