@@ -12,7 +12,7 @@ import time
 from bisect import bisect_right, insort
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import boto3
 from botocore.config import Config
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import PutObjectRequestTypeDef
 
 PAGE_KEYS = 1000  # The most that S3 lists or deletes in one request.
-SMALL_BODY_BYTES = 128 * 1024
 CONTENTION_TIMEOUT_SECONDS = 30
 
 # Callers retry for as long as it takes, so one call gives up soon.
@@ -165,17 +164,7 @@ class S3Store(ThreadedStore):
     def _connect(self) -> "S3Client":
         session = boto3.Session()
         client = session.client("s3", config=_CONFIG)
-        client.meta.events.register_last("before-call.s3", _send_small_bodies_at_once)
         # A client made without credentials never looks for them again, so it is not worth keeping.
         if session.get_credentials() is not None:
             self._client = client
         return client
-
-
-def _send_small_bodies_at_once(params: dict[str, Any], **_: object) -> None:
-    """Drop `Expect: 100-continue` where it saves nothing.
-
-    It costs a round trip, and against SeaweedFS it can stall racing writes for seconds.
-    """
-    if "Expect" in params["headers"] and len(params["body"].getvalue()) <= SMALL_BODY_BYTES:
-        del params["headers"]["Expect"]

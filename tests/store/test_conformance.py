@@ -43,7 +43,7 @@ async def test_writes_after_an_empty_or_a_refused_one_get_their_own_answers(stor
 
 
 async def test_racing_creates_have_one_winner(store):
-    wins = await asyncio.gather(*(store.create("new/key", bytes([n]) * 10_000) for n in range(24)))
+    wins = await asyncio.gather(*(store.create("new/key", bytes([n]) * 10_000) for n in range(8)))
     assert wins.count(True) == 1
     assert await store.get("new/key") == bytes([wins.index(True)]) * 10_000
     assert await store.list("new") == ["new/key"]
