@@ -1,0 +1,67 @@
+"""Claude agent sessions as durable Temporal workflows.
+
+Names are imported on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sojourn.agent.agent import Agent as Agent
+    from sojourn.agent.files import File as File
+    from sojourn.agent.hooks import Blocked as Blocked
+    from sojourn.agent.hooks import HookEvent as HookEvent
+    from sojourn.agent.rules import Approval as Approval
+    from sojourn.agent.rules import Goal as Goal
+    from sojourn.agent.rules import Memory as Memory
+    from sojourn.agent.rules import Window as Window
+    from sojourn.agent.start import Start as Start
+    from sojourn.agent.tools import ToolContext as ToolContext
+    from sojourn.agent.tools import ToolError as ToolError
+    from sojourn.agent.tools import tool as tool
+    from sojourn.core.boundary import Boundary as Boundary
+    from sojourn.core.contracts import Verdict as Verdict
+    from sojourn.core.errors import AppError as AppError
+    from sojourn.core.errors import NotFound as NotFound
+    from sojourn.core.errors import Refused as Refused
+    from sojourn.core.errors import SojournError as SojournError
+    from sojourn.core.errors import Unavailable as Unavailable
+    from sojourn.core.grants import Grant as Grant
+    from sojourn.core.limits import Limits as Limits
+    from sojourn.core.pricing import Price as Price
+    from sojourn.core.reports import Report as Report
+    from sojourn.core.status import Pending as Pending
+    from sojourn.core.status import Status as Status
+    from sojourn.runtime.plugin import SojournPlugin as SojournPlugin
+    from sojourn.sessions.client import Sessions as Sessions
+
+_EXPORTS = {
+    "agent.agent": "Agent",
+    "agent.files": "File",
+    "agent.hooks": "Blocked HookEvent",
+    "agent.rules": "Approval Goal Memory Window",
+    "agent.start": "Start",
+    "agent.tools": "ToolContext ToolError tool",
+    "core.boundary": "Boundary",
+    "core.contracts": "Verdict",
+    "core.errors": "AppError NotFound Refused SojournError Unavailable",
+    "core.grants": "Grant",
+    "core.limits": "Limits",
+    "core.pricing": "Price",
+    "core.reports": "Report",
+    "core.status": "Pending Status",
+    "runtime.plugin": "SojournPlugin",
+    "sessions.client": "Sessions",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'sojourn' has no attribute {name!r}")
+        return getattr(import_module(f"sojourn.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]

@@ -60,9 +60,7 @@ def test_a_media_type_is_normalised_and_the_data_is_not_inspected(typed, media_t
 
 
 @pytest.mark.parametrize("data", ["café", "café".encode(), "café".encode("utf-8-sig")])
-@pytest.mark.parametrize(
-    "media_type", ["text/csv", "application/json", "image/svg+xml", "application/x-yaml"]
-)
+@pytest.mark.parametrize("media_type", ["text/csv", "application/json", "image/svg+xml", "application/x-yaml"])
 def test_text_is_bounded_by_its_bytes(data, media_type):
     assert to_block(File(data, media_type)) == ({"type": "text", "text": "café"}, 5)
 

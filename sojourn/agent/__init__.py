@@ -1,0 +1,1 @@
+"""What a team declares: agents, their tools and their rules."""

@@ -1,0 +1,1 @@
+"""The wire and journal formats, and the rules as pure functions. Nothing here does I/O."""

@@ -5,7 +5,7 @@ class SojournError(Exception):
     """Something that the caller can put right. The command line prints it without a traceback."""
 
 
-class AppError(SojournError):
+class AppError(SojournError, ValueError):
     """A mistake in an app's declarations."""
 
 

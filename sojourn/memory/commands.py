@@ -137,8 +137,7 @@ class Rename(Write):
         check_vacant(entries, self.new_path)
         # The text is unchanged, so each entry keeps its author, date and expiry.
         moved = [
-            replace(entry, path=clean_path(self.new_path + entry.path.removeprefix(self.old_path)))
-            for entry in moving
+            replace(entry, path=clean_path(self.new_path + entry.path.removeprefix(self.old_path))) for entry in moving
         ]
         return {**without(entries, self.old_path), **{entry.path: entry for entry in moved}}
 

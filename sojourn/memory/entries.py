@@ -52,9 +52,7 @@ def clean_path(text: str) -> str:
     if not path.isprintable() or "\\" in path:
         raise Refused(f"The path {text!r:.300} has a backslash or an unprintable character. Remove it.")
     if not is_within(path, ROOT) or {".", ".."} & set(unquote(path).split("/")):
-        raise Refused(
-            f"The path {text!r:.300} is not allowed. Start it with {ROOT}/ and use no '.' or '..' parts."
-        )
+        raise Refused(f"The path {text!r:.300} is not allowed. Start it with {ROOT}/ and use no '.' or '..' parts.")
     return path
 
 

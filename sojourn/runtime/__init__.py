@@ -1,0 +1,1 @@
+"""Running Sojourn: settings, the connection to Temporal, the embedded server, the plugin and the worker."""

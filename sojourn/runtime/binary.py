@@ -102,9 +102,7 @@ def _sources(program: Program) -> dict[str, Installer]:
 
 
 def _install_from_conda_forge(conda: str, package: str, prefix: Path) -> None:
-    _run(
-        conda, "create", "--yes", "--prefix", str(prefix), "--override-channels", "-c", "conda-forge", package
-    )
+    _run(conda, "create", "--yes", "--prefix", str(prefix), "--override-channels", "-c", "conda-forge", package)
 
 
 def _download_with_sdk(prefix: Path) -> None:

@@ -85,8 +85,7 @@ async def temporary_server(*, ui: bool = False) -> AsyncIterator[Server]:
             finally:
                 await server.stop()
         raise Unavailable(
-            f'Temporal exited as it started, saying "{last_words(log)}". '
-            "Check that `temporal server start-dev` works."
+            f'Temporal exited as it started, saying "{last_words(log)}". Check that `temporal server start-dev` works.'
         )
 
 

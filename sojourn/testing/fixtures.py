@@ -1,0 +1,42 @@
+"""The pytest fixtures. Installing Sojourn registers them; they cost nothing until a test asks for one."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+    from temporalio.client import Client
+
+    from sojourn.testing.stage import Stage
+
+
+@pytest.fixture(scope="session")
+def sojourn_portal() -> Iterator["BlockingPortal"]:
+    """An event loop in a thread of its own, so that tests need not be async."""
+    from anyio.from_thread import start_blocking_portal
+
+    with start_blocking_portal() as portal:
+        yield portal
+
+
+@pytest.fixture(scope="session")
+def sojourn_client(sojourn_portal: "BlockingPortal") -> Iterator["Client"]:
+    """A client of a throwaway Temporal server. Override it to use a server of your own."""
+    from temporalio.client import Client
+
+    from sojourn.runtime.embedded import temporary_server
+
+    with sojourn_portal.wrap_async_context_manager(temporary_server()) as server:
+        yield sojourn_portal.call(Client.connect, server.address)
+
+
+@pytest.fixture
+def stage(sojourn_portal: "BlockingPortal", sojourn_client: "Client", tmp_path: Path) -> Iterator["Stage"]:
+    """Runs sessions on a real Temporal server: `stage.start(agent, "message")`."""
+    from sojourn.testing.stage import Stage
+
+    with Stage(sojourn_portal, sojourn_client, tmp_path / "store") as stage:
+        yield stage

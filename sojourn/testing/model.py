@@ -206,9 +206,7 @@ class ScriptedModel:
         self._faults_served[key] += 1
         return reply.faults[taken]
 
-    def _deliver(
-        self, reply: Reply, fault: Fault | None, prompt: Prompt, prefixes: list[Prefix]
-    ) -> wire.Response:
+    def _deliver(self, reply: Reply, fault: Fault | None, prompt: Prompt, prefixes: list[Prefix]) -> wire.Response:
         if fault and fault.breakage in (None, "refused"):
             return wire.refusal(fault)
         if fault and fault.breakage == "cut_off":

@@ -56,9 +56,7 @@ async def test_an_entry_records_who_last_wrote_its_text(memory):
     assert await run(memory, create("tea")) == f"File created successfully at: {NOTES}"
     await run(memory, swap("tea", "café ☕"), session="s2", now=NOW + DAY, expires=DAY)
     await run(memory, {"command": "rename", "old_path": NOTES, "new_path": "/memories/x"}, session="s3")
-    assert await memory.entries(NOW) == [
-        MemoryEntry("/memories/x", "café ☕", "s2", NOW + DAY, NOW + 2 * DAY)
-    ]
+    assert await memory.entries(NOW) == [MemoryEntry("/memories/x", "café ☕", "s2", NOW + DAY, NOW + 2 * DAY)]
 
 
 async def test_scopes_keep_apart_and_are_listed_by_their_true_names(store):

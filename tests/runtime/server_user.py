@@ -15,9 +15,7 @@ from sojourn.runtime.embedded import embedded_server, temporary_server
 async def main(folder=None):
     async with embedded_server(Path(folder)) if folder else temporary_server() as server:
         stdin = asyncio.StreamReader()
-        await asyncio.get_running_loop().connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(stdin), sys.stdin
-        )
+        await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(stdin), sys.stdin)
         try:
             print(server.address, flush=True)
             await stdin.read()

@@ -86,9 +86,7 @@ async def test_each_request_is_priced_in_its_own_tier():
 
 
 async def test_extra_usage_is_reported_and_billed():
-    iterations = [
-        {"type": kind, "input_tokens": 500, "output_tokens": 50} for kind in ("compaction", "message")
-    ]
+    iterations = [{"type": kind, "input_tokens": 500, "output_tokens": 50} for kind in ("compaction", "message")]
     searches = {"web_search_requests": 3, "web_fetch_requests": 0}
     model = ScriptedModel(say("hi", usage={"iterations": iterations, "server_tool_use": searches}))
     usage = (await ask(model.client().beta, [user("Hi")])).usage.to_dict()

@@ -38,9 +38,7 @@ async def connect(request):
 
 
 async def test_http_errors_come_once_each_in_order_and_are_free(connect):
-    limit = Fault(
-        429, error_code="enforced_spend_limit_reached", message="No more.", headers={"retry-after": 3}
-    )
+    limit = Fault(429, error_code="enforced_spend_limit_reached", message="No more.", headers={"retry-after": 3})
     model = ScriptedModel(say("hi", faults=[529, limit, Fault.refused()]))
     client = connect(model)
     with pytest.raises(anthropic.OverloadedError) as overloaded:
@@ -75,9 +73,7 @@ async def test_a_broken_stream_raises_and_is_billed(connect, fault, error):
     assert model.usage["output"] == 20
 
 
-@pytest.mark.parametrize(
-    ("fault", "stop_reason"), [(Fault.early_end(), None), (Fault.cut_off(), "max_tokens")]
-)
+@pytest.mark.parametrize(("fault", "stop_reason"), [(Fault.early_end(), None), (Fault.cut_off(), "max_tokens")])
 async def test_a_stream_that_stops_short_leaves_a_plausible_call(connect, fault, stop_reason):
     client = connect(ScriptedModel(call("pay", **ARGUMENTS).but(faults=[fault])))
     short = await ask(client, HI)
@@ -112,9 +108,7 @@ async def test_each_conversation_meets_a_fault_once_even_through_a_summary():
 
 async def test_a_gate_holds_one_reply_and_no_other(connect):
     gate = threading.Event()
-    client = connect(
-        ScriptedModel(lambda prompt: say("late", gate=gate) if prompt.text == "Hi" else say("now"))
-    )
+    client = connect(ScriptedModel(lambda prompt: say("late", gate=gate) if prompt.text == "Hi" else say("now")))
     held = asyncio.create_task(ask(client, HI))
     with pytest.raises(anthropic.APITimeoutError):
         await ask(client, HI, timeout=0.1)
@@ -160,9 +154,7 @@ async def test_the_server_outlives_clients_that_vanish(capfd):
     assert (model.served, model.violations, capfd.readouterr().err) == ({0: 2}, [], "")
 
 
-@pytest.mark.parametrize(
-    "options", [{"gate": threading.Event()}, {"faults": [Fault.silence()]}, {"seconds": 900}]
-)
+@pytest.mark.parametrize("options", [{"gate": threading.Event()}, {"faults": [Fault.silence()]}, {"seconds": 900}])
 async def test_leaving_the_server_hangs_up_on_unfinished_replies(options):
     arrived = threading.Event()
     with ScriptedModel(lambda _: arrived.set() or say("hi", **options)).serve() as url:

@@ -80,9 +80,7 @@ async def test_raw_blocks_and_stop_details_pass_as_they_are():
 async def test_sessions_share_a_model_and_the_last_item_repeats():
     model = ScriptedModel(call("lookup"), say("one"), say("two"))
     chats = await asyncio.gather(*(converse(model.client(), 4) for _ in range(5)))
-    assert {tuple(chat[at]["content"][1]["text"] for at in (3, 5, 7)) for chat in chats} == {
-        ("one", "two", "two")
-    }
+    assert {tuple(chat[at]["content"][1]["text"] for at in (3, 5, 7)) for chat in chats} == {("one", "two", "two")}
     assert model.served == dict.fromkeys(range(4), 5)
 
 
@@ -104,9 +102,7 @@ async def test_quoted_markers_do_not_move_the_position():
 
 
 async def test_the_script_goes_on_after_each_summary():
-    model = ScriptedModel(
-        counting, summary=lambda prompt: f"So far: {prompt.text.removesuffix('<write_summary>')}"
-    )
+    model = ScriptedModel(counting, summary=lambda prompt: f"So far: {prompt.text.removesuffix('<write_summary>')}")
     opening = "Begin."
     for _ in range(3):
         messages = await converse(model.client(), 2, opening=opening)
@@ -160,9 +156,7 @@ async def test_only_recent_prompts_are_kept():
     assert [prompt.text[0] for prompt in model.prompts] == ["c", "d", "e"]
 
 
-@pytest.mark.parametrize(
-    ("item", "cause"), [(lambda _: 1 / 0, "ZeroDivision"), (lambda _: "hi", "return say")]
-)
+@pytest.mark.parametrize(("item", "cause"), [(lambda _: 1 / 0, "ZeroDivision"), (lambda _: "hi", "return say")])
 async def test_a_mistake_in_a_function_is_an_error_that_nobody_retries(item, cause):
     model = ScriptedModel(item)
     with pytest.raises(anthropic.BadRequestError, match=cause):

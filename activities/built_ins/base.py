@@ -1,0 +1,36 @@
+"""What sets a built-in apart from a team's tool: it sees the session, and can act on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sojourn.agent.tools import BaseTool, Tool, ToolContext
+from sojourn.core.boundary import Classification, Effect, Role
+from sojourn.core.events import Content, Dispatched, Waiting
+from sojourn.core.wire import Json
+
+from ..scene import Scene
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inside(ToolContext):
+    scene: Scene
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A result with more `fields` or, if `event` is set, something for the workflow to carry out."""
+
+    content: Content = field(default_factory=Content)
+    classification: Classification = "evidence"
+    event: type[Waiting] | type[Dispatched] | None = None
+    fields: Json = field(default_factory=dict)
+
+
+def built_in(role: Role | None = None, effect: Effect = "read") -> Callable[[Callable[..., Any]], BaseTool]:
+    def decorate(function: Callable[..., Any]) -> BaseTool:
+        tool = Tool(function, effect=effect)
+        tool.built_in, tool.role = True, role
+        return tool
+
+    return decorate

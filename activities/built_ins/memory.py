@@ -1,0 +1,52 @@
+"""Anthropic's memory tool, bound to the session's scope."""
+
+from datetime import UTC, datetime
+
+from sojourn.agent.agent import Agent
+from sojourn.agent.tools import BaseTool, ToolContext, ToolError
+from sojourn.core.boundary import Boundary, MemoryRule
+from sojourn.core.errors import Refused
+from sojourn.core.wire import Json
+from sojourn.memory import Memories, Scope
+
+from ..scene import Scene
+from .base import Inside
+
+
+def memory_rule(agent: Agent, boundary: Boundary) -> MemoryRule | None:
+    memory = agent.memory
+    name = memory and (boundary.owner if memory.scope == "owner" else agent.name)
+    if not (memory and name):
+        return None
+    return MemoryRule(scope=memory.scope, name=name, read_only=memory.read_only, expires=memory.expires)
+
+
+def memories(scene: Scene, rule: MemoryRule) -> Memories:
+    return Memories(scene.journal.store, Scope(rule.scope, rule.name))
+
+
+class MemoryTool(BaseTool):
+    name = "memory"
+    effect = "idempotent"
+    built_in = True
+
+    def __init__(self, rule: MemoryRule) -> None:
+        self.definition = {"type": "memory_20250818", "name": self.name}
+        self._rule = rule
+
+    def validate(self, arguments: Json) -> Json:
+        return dict(arguments)
+
+    async def invoke(self, context: ToolContext, arguments: Json) -> str:
+        assert isinstance(context, Inside)
+        try:
+            return await memories(context.scene, self._rule).run(
+                arguments,
+                key=context.idempotency_key,
+                session=context.scene.slot.journal.session,
+                now=datetime.now(UTC),
+                expires=self._rule.expires,
+                read_only=self._rule.read_only,
+            )
+        except Refused as problem:
+            raise ToolError(str(problem)) from None

@@ -1,0 +1,99 @@
+"""Making whatever a tool returned or a person sent into content that the API will take."""
+
+import asyncio
+from collections.abc import Sequence
+
+from pydantic_core import to_jsonable_python
+
+from sojourn.agent.agent import Agent
+from sojourn.agent.files import File, to_block
+from sojourn.agent.rules import Window
+from sojourn.core.errors import Refused
+from sojourn.core.events import Content
+from sojourn.core.inputs import Attachment, Upload
+from sojourn.core.text import PREVIEW_BYTES, clean, clean_json, head, preview, size, to_json
+from sojourn.core.wire import Json
+
+from .scene import Scene
+
+MAX_RESULT_BYTES = 50_000_000
+MAX_RESULT_FILES = 20
+MESSAGE_BYTES_PER_TOKEN = 2
+"""A message is shown whole up to this many bytes for each token of `compact_at`: about half a window."""
+
+
+async def from_result(value: object, secrets: Sequence[str]) -> Content:
+    """Raises Refused if the value cannot be kept."""
+    if isinstance(value, str):
+        content = Content(text=clean(value, secrets))
+    else:
+        content = await asyncio.to_thread(_converted, value, secrets)
+    total = size(content.text) + sum(len(file.block["source"]["data"]) for file in content.files or ())
+    if total > MAX_RESULT_BYTES:
+        raise Refused(f"it is {total:,} bytes, over the limit of {MAX_RESULT_BYTES:,}; ask for less")
+    return content
+
+
+def _converted(value: object, secrets: Sequence[str]) -> Content:
+    has_files = isinstance(value, list | tuple) and any(isinstance(part, File) for part in value)
+    texts: list[str] = []
+    files: list[Attachment] = []
+    for part in value if isinstance(value, list | tuple) and has_files else [value]:
+        if not isinstance(part, File):
+            texts.append(_as_text(part, secrets))
+        elif len(files) >= MAX_RESULT_FILES:
+            texts.append(f"[A file was left out: a result may hold {MAX_RESULT_FILES}.]")
+        else:
+            try:
+                block, tokens = to_block(part)
+            except Refused as problem:
+                block, tokens = {"type": "text", "text": f"[A file was left out. {problem}]"}, 0
+            if block["type"] == "text":
+                texts.append(block["text"])
+            else:
+                files.append(Attachment(block=block, tokens=tokens))
+    return Content(text=clean("\n\n".join(texts), secrets), files=files or None)
+
+
+def _as_text(value: object, secrets: Sequence[str]) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    try:
+        plain = clean_json(value) if isinstance(value, dict | list) else value
+        return to_json(clean_json(to_jsonable_python(plain), secrets))
+    except Exception as error:  # A team's own serialiser may raise anything.
+        raise Refused(f"it cannot be turned into JSON ({error})") from None
+
+
+async def fitted(scene: Scene, content: Content, max_bytes: int, *, temporary: bool = False) -> Content:
+    """As much of the text as the model is shown. If that is not all, the whole is kept in a blob."""
+    if size(content.text) <= max_bytes:
+        return content
+    whole = await scene.journal.keep({"text": content.text}, temporary=temporary)
+    return Content(text=head(content.text, max_bytes), files=content.files, whole=whole, length=len(content.text))
+
+
+async def fitted_message(scene: Scene, content: Content, agent: Agent | None) -> Content:
+    window = agent.window if agent else Window()
+    return await fitted(scene, content, max(window.max_result_bytes, window.compact_at * MESSAGE_BYTES_PER_TOKEN))
+
+
+async def from_message(scene: Scene, text: str, upload: str | None) -> Content:
+    """Raises Refused if the upload is not in this store."""
+    if upload is None:
+        return Content(text=scene.clean(text))
+    store = scene.journal.store
+    if (data := await store.get(upload)) is None:
+        raise Refused(
+            f"The message was uploaded to another store than this worker's, {store.location}. "
+            "Give the sender and the workers the same SOJOURN_STORE."
+        )
+    uploaded = Upload.model_validate_json(data)
+    return Content(text=scene.clean(uploaded.text), files=uploaded.files or None)
+
+
+async def previewed(scene: Scene, values: Json) -> tuple[Json, str | None]:
+    """What the workflow may carry of an object, and the blob that has the rest, if there is more."""
+    if size(to_json(values)) <= PREVIEW_BYTES:
+        return values, None
+    return preview(values), await scene.journal.keep(values)

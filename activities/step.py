@@ -1,0 +1,137 @@
+"""A step's model call: keep the reply, then tell the workflow what it asks for."""
+
+import asyncio
+import re
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
+
+from sojourn.core.contracts import (
+    MAX_CALLS,
+    MAX_OUTPUT_BYTES,
+    MAX_REPLY_BYTES,
+    Answered,
+    Ask,
+    Complaint,
+    Final,
+)
+from sojourn.core.errors import Refused
+from sojourn.core.events import Event, Missed, Notice, Replied
+from sojourn.core.limits import Allowance
+from sojourn.core.pricing import context_tokens
+from sojourn.core.text import PREVIEW_BYTES, clean_json, clip, fingerprint, size, to_json
+from sojourn.core.window import prompts
+from sojourn.core.window.view import freshness
+from sojourn.core.wire import Json, explain
+
+from .claude import Prompt, Response, consult, missed, not_begun, reservation_for
+from .compaction import due_for_compaction
+from .gates import gate_for, plan
+from .hooks import guard
+from .scene import Scene
+
+_CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,200}")
+_FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.S | re.I)
+
+
+async def call_model(scene: Scene, task: Ask) -> Answered:
+    entry = await scene.fill(lambda: _next_reply(scene, task))
+    reply, answer = entry.event, Answered(link=entry.link)
+    if isinstance(reply, Missed):
+        answer.setback, answer.spend = reply.setback, reply.spend
+    elif isinstance(reply, Replied):
+        # A team's rules run only now, so that one that hangs cannot lose a reply that has been paid for.
+        scene, floor = scene.after(entry), reservation_for(scene.agent, task, reply.context_tokens)
+        answer.spend, answer.unfinished = reply.spend, reply.unfinished or None
+        answer.floor = Allowance(usd=round(floor.prompt_usd, 6), tokens=floor.prompt_tokens)
+        answer.calls = list(await asyncio.gather(*(plan(scene, call, task.suspects or []) for call in reply.calls)))
+        ending = await _end_of_turn(scene, reply.text, entry.position) if reply.ends_turn else None
+        if isinstance(ending, Final):
+            answer.final, answer.notify = ending, scene.notifies
+        else:
+            answer.complaint = ending
+    return answer
+
+
+def unfenced(text: str) -> str:
+    """Models asked for JSON alone sometimes put it in a code block all the same."""
+    fenced = None if text.lstrip().startswith(("{", "[")) else _FENCED.search(text)
+    return fenced[1] if fenced else text
+
+
+async def _next_reply(scene: Scene, task: Ask) -> Event:
+    if task.seal == "not_begun":
+        return not_begun(task)
+    view = scene.view
+    if not (view.reply and view.reply.unfinished):
+        now, (fresh, _) = datetime.now(UTC), freshness(view.opening.brief, view.entries)
+        # Not when sealing: the evidence may have gone stale after the lost attempt was sent, and paid for.
+        if not task.seal and (stale := [item for item in fresh if item.stale_at <= now]):
+            return Notice(topic="stale", text=prompts.stale(stale), stale=[item.call for item in stale])
+        if due := due_for_compaction(scene, task):
+            return due
+    opening, transcript = view.opening, view.transcript
+    prompt = Prompt(opening.system, transcript.messages, transcript.most_tokens, opening.tools, view.carry or {})
+    response = await consult(scene, task, prompt)
+    if isinstance(response, Missed):
+        return response
+    try:
+        return _as_kept(scene, response)
+    except Refused as problem:
+        return missed(task, "garbled", f"The reply could not be kept: {problem}.", response.spend)
+
+
+def _as_kept(scene: Scene, response: Response) -> Replied:
+    """The reply word for word, except for what the API would refuse to take back."""
+    message, secrets = response.message, scene.deployment.secrets
+    blocks: list[Json] = []
+    for index, block in enumerate(message["content"]):
+        block = clean_json({name: value for name, value in block.items() if name != "parsed_output"})
+        if block["type"] == "text":
+            block["text"] = scene.clean(block["text"])
+        elif block["type"] == "tool_use":
+            block["input"] = clean_json(block["input"], secrets) if isinstance(block.get("input"), dict) else {}
+            if not _CALL_ID.fullmatch(block["id"]) or _is_taken(block["id"], scene, blocks):
+                block["id"] = f"toolu_{fingerprint(scene.slot.journal.run, scene.slot.position, index)}"
+        if block["type"] != "text" or block["text"].strip():
+            blocks.append(block)
+    token = ((message.get("stop_details") or {}).get("resumption") or {}).get("token")
+    container = (message.get("container") or {}).get("id") or (scene.view.carry or {}).get("container")
+    carry = {"container": container, "resumption": token and {"type": "enabled", "token": token}}
+    reply = Replied(
+        model=message["model"],
+        stop_reason=message["stop_reason"],
+        blocks=blocks,
+        spend=response.spend,
+        context_tokens=context_tokens(message["usage"]),
+        carry={name: value for name, value in carry.items() if value} or None,
+    )
+    if len(reply.calls) > MAX_CALLS:
+        raise Refused(f"it makes {len(reply.calls)} calls, and the limit is {MAX_CALLS}")
+    return reply
+
+
+def _is_taken(call_id: str, scene: Scene, earlier: list[Json]) -> bool:
+    replies = [message["content"] for message in scene.view.transcript.messages if message["role"] == "assistant"]
+    return any(block.get("id") == call_id for blocks in (earlier, *replies) for block in blocks)
+
+
+async def _end_of_turn(scene: Scene, text: str, position: int) -> Final | Complaint:
+    agent, final = scene.agent, Final(text=clip(text, MAX_REPLY_BYTES))
+    if model := agent.output_for(reports=scene.view.opening.brief.reports):
+        try:
+            final.output = clean_json(model.model_validate_json(unfenced(text)).model_dump(mode="json", by_alias=True))
+        except ValidationError as error:
+            return Complaint(cause="output", detail=explain(error))
+        except Exception as error:  # A team's own validator may raise anything.
+            return Complaint(cause="output", detail=scene.describe(error))
+    output_bytes = size(to_json(final.output))
+    if output_bytes > MAX_OUTPUT_BYTES:
+        return Complaint(cause="output", detail=f"it is over the limit of {MAX_OUTPUT_BYTES:,} bytes")
+    if objection := await guard(scene, "reply", position, text=text):
+        return Complaint(cause="blocked", detail=objection)
+    if output_bytes > PREVIEW_BYTES:
+        final.whole_output = await scene.journal.keep({"output": final.output})
+    if agent.review:
+        final.review = await gate_for(scene, "review", agent.review, {"reply": text})
+    return final

@@ -1,0 +1,56 @@
+"""A worker's bounded cache of live windows. Entries never change, so nothing in it can go stale."""
+
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+
+from sojourn.core.entries import Entry, Slot
+from sojourn.core.events import Content
+from sojourn.core.window.view import View
+from sojourn.journal.journal import Journal
+
+CACHE_BYTES = 64_000_000
+"""As stored. Parsed, the entries take a few times as much."""
+
+
+@dataclass
+class _Window:
+    start: int
+    entries: dict[int, Entry] = field(default_factory=dict)
+    private: dict[str, Content] = field(default_factory=dict)
+    size: int = 0
+
+
+class Windows:
+    def __init__(self) -> None:
+        self._windows: LRUCache[str, _Window] = LRUCache(CACHE_BYTES, lambda w: min(w.size, CACHE_BYTES))
+
+    async def before(self, journal: Journal, slot: Slot) -> View:
+        """The live window up to the slot, less any entries that are still being written beside it."""
+        window = self._windows.get(journal.name.run)
+        if window is None or window.start != slot.window:
+            window = _Window(slot.window)
+        positions = range(slot.window, slot.position)
+        if wanted := [position for position in positions if position not in window.entries]:
+            found = await journal.find_all(wanted)
+            for position, entry in zip(wanted, found, strict=True):
+                if entry is None and (position < slot.settled or position == slot.window):
+                    raise journal.missing(position)
+            await self._add(journal, window, [entry for entry in found if entry])
+        return View([entry for position in positions if (entry := window.entries.get(position))], window.private)
+
+    async def remember(self, journal: Journal, entry: Entry) -> None:
+        if entry.opens_window:
+            await self._add(journal, _Window(entry.position), [entry])
+        elif (window := self._windows.get(journal.name.run)) and window.start == entry.header.window:
+            await self._add(journal, window, [entry])
+
+    def forget(self, journal: Journal) -> None:
+        self._windows.pop(journal.name.run, None)
+
+    async def _add(self, journal: Journal, window: _Window, entries: list[Entry]) -> None:
+        private = await journal.private(entries)
+        window.private |= private
+        window.entries |= {entry.position: entry for entry in entries}
+        window.size += sum(entry.size for entry in entries) + sum(len(c.encode()) for c in private.values())
+        self._windows[journal.name.run] = window

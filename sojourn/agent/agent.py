@@ -1,0 +1,164 @@
+"""`Agent`: a model, its instructions and tools, and the rules that its sessions keep."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel, PydanticUserError
+
+from sojourn.agent import checks
+from sojourn.agent.hooks import Hook
+from sojourn.agent.models import ModelSource, facts_of
+from sojourn.agent.rules import Approval, Goal, Memory, Window
+from sojourn.agent.tools import BaseTool, ToolSource
+from sojourn.core.durations import DurationLike
+from sojourn.core.errors import AppError
+from sojourn.core.limits import Limits
+from sojourn.core.pricing import CacheTtl, Price
+from sojourn.core.reports import Report
+from sojourn.core.wire import Json
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+ALWAYS_BUILT_IN = ("pin_fact", "write_notes", "recall", "read_result", "wait", "ask_person")
+_SET_BY_SOJOURN = {
+    "model",
+    "messages",
+    "system",
+    "tools",
+    "tool_choice",
+    "max_tokens",
+    "stream",
+    "cache_control",
+}
+
+
+@dataclass(eq=False)
+class Agent:
+    name: str
+    model: str | ModelSource
+    instructions: str = field(repr=False)
+    _: KW_ONLY
+    tools: Sequence[BaseTool | ToolSource | Json] = ()
+    """Functions made with `@tool`, `Mcp` servers, and Anthropic's server tools as the dicts that the API takes."""
+    limits: Limits = field(default_factory=Limits)
+    goal: Goal | None = None
+    review: Approval | None = None
+    output: type[BaseModel] | None = None
+    window: Window = field(default_factory=Window)
+    memory: Memory | None = None
+    subagents: Sequence["Agent | str"] = ()
+    handoffs: Sequence["Agent | str"] = ()
+    """Agents, or their names where two hand off to each other."""
+    hooks: Sequence[Hook] = ()
+    secrets: Sequence[str] = ()
+    """Names of environment variables, whose values are removed from all that is stored, logged or sent."""
+    triggers: Sequence[Any] = ()
+    price: Price | None = None
+    lifespan: Callable[[], Any] | None = None
+    """A context manager function, or a generator function, whose value is `ToolContext.deps`."""
+
+    max_tokens: int = 16_000
+    effort: Effort | None = None
+    thinking: Json | None = None
+    cache: CacheTtl | None = "5m"
+    stream_timeout: DurationLike = "60s"
+    """How long a reply may be silent before it is tried again."""
+    betas: Sequence[str] = ()
+    extra_body: Json = field(default_factory=dict)
+    client: Any = field(default=None, repr=False)
+    """An async client from the `anthropic` SDK, or a function that builds one on the worker."""
+
+    def __post_init__(self) -> None:
+        named = isinstance(self.name, str) and re.fullmatch(r"\w[\w. -]{0,63}(?<! )", self.name)
+        checks.require(named, f"{self.name!r:.80} is not an agent's name; use up to 64 letters, digits, - and _")
+        try:
+            for plural in ("tools", "subagents", "handoffs", "hooks", "secrets", "triggers", "betas"):
+                setattr(self, plural, checks.listed(getattr(self, plural), plural))
+            self._check_parts()
+            self._check_tools()
+            self._check_model()
+        except AppError as error:
+            raise AppError(f"agent {self.name!r}: {error}") from None
+
+    @property
+    def model_name(self) -> str:
+        return self.model if isinstance(self.model, str) else self.model.name
+
+    @property
+    def known_price(self) -> Price | None:
+        return self.price or facts_of(self.model_name).price
+
+    @property
+    def subagent_names(self) -> list[str]:
+        return [_name_of(agent) for agent in self.subagents]
+
+    @property
+    def handoff_names(self) -> list[str]:
+        return [_name_of(agent) for agent in self.handoffs]
+
+    def output_for(self, *, reports: bool) -> type[BaseModel] | None:
+        """The type of the final reply. A subagent always has one."""
+        return self.output or (Report if reports else None)
+
+    def _check_parts(self) -> None:
+        checks.require(isinstance(self.instructions, str), "instructions must be text")
+        checks.require(isinstance(self.limits, Limits), "limits must be Limits(…)")
+        checks.require(isinstance(self.window, Window), "window must be Window(…)")
+        for name, kind in (("goal", Goal), ("review", Approval), ("memory", Memory), ("price", Price)):
+            checks.optional(getattr(self, name), kind, name)
+        others = (*self.subagents, *self.handoffs)
+        checks.require(all(isinstance(a, Agent | str) for a in others), "subagents and handoffs must be agents")
+        checks.require(all(map(callable, self.hooks)), "each hook must be a function of one event")
+        checks.require(self.lifespan is None or callable(self.lifespan), "lifespan must be a function")
+        checks.require(
+            all(isinstance(name, str) and name.isidentifier() for name in self.secrets),
+            "secrets takes the names of environment variables, not their values",
+        )
+        if self.output is not None:
+            is_model = isinstance(self.output, type) and issubclass(self.output, BaseModel)
+            checks.require(is_model, f"output is {self.output!r:.60}; give a subclass of pydantic.BaseModel")
+            try:
+                self.output.model_json_schema()
+            except PydanticUserError:
+                raise AppError(f"output {self.output.__name__} has a field that JSON cannot carry") from None
+
+    def _check_tools(self) -> None:
+        names = []
+        for tool in self.tools:
+            if isinstance(tool, dict):
+                checks.require("type" in tool, 'a dict in tools is a server tool, and needs a "type"')
+                names.append(str(tool.get("name", tool["type"])))
+            elif isinstance(tool, BaseTool):
+                names.append(tool.name)
+            else:
+                shown = getattr(tool, "__name__", tool)
+                checks.require(isinstance(tool, ToolSource), f"{shown!r:.60} is not a tool; decorate it with @tool")
+        checks.unique(names, "tools")
+        checks.unique((tool.name for tool in self.tools if isinstance(tool, ToolSource)), "MCP servers")
+        in_use = {"memory": self.memory, "delegate": self.subagents, "handoff": self.handoffs}
+        for name in (*ALWAYS_BUILT_IN, *(name for name, used in in_use.items() if used)):
+            checks.require(name not in names, f"{name!r} is the name of a built-in tool; rename yours")
+
+    def _check_model(self) -> None:
+        checks.require(
+            isinstance(self.model, str | ModelSource) and self.model_name.strip(),
+            'model must be a name such as "claude-sonnet-5-5", or a ScriptedModel',
+        )
+        checks.require(
+            self.limits.usd is None or self.known_price,
+            f"no price is known for {self.model_name!r}, so its dollar limit cannot be kept; check the name, "
+            "give price=Price(input=…, output=…), or use Limits(usd=None, tokens=…)",
+        )
+        checks.at_least(self.max_tokens, 1, "max_tokens")
+        checks.span(self.stream_timeout, "stream_timeout")
+        for name, literal in (("effort", Effort), ("cache", CacheTtl)):
+            if getattr(self, name) is not None:
+                checks.one_of(getattr(self, name), literal, name)
+        clashing = sorted(_SET_BY_SOJOURN & set(self.extra_body))
+        checks.require(not clashing, f"extra_body sets {', '.join(clashing)}, which Sojourn sets itself; remove it")
+
+
+def _name_of(agent: Agent | str) -> str:
+    return agent if isinstance(agent, str) else agent.name

@@ -1,0 +1,120 @@
+"""An app: a module's agents, and those that they delegate or hand off to."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from urllib.parse import quote, quote_plus
+
+from pydantic import ValidationError
+
+from sojourn.agent import checks
+from sojourn.agent.agent import Agent
+from sojourn.agent.tools import ToolSource
+from sojourn.core.errors import AppError, SojournError
+from sojourn.core.text import line, to_json
+from sojourn.core.wire import explain
+
+SHORTEST_SECRET = 6
+"""Removing anything shorter would garble ordinary text."""
+_OWN_SECRETS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "TEMPORAL_API_KEY", "AWS_SECRET_ACCESS_KEY")
+
+
+class App:
+    def __init__(self, agents: Iterable[Agent], *, module: ModuleType | None = None) -> None:
+        self.module = module
+        self.agents: dict[str, Agent] = {}
+        for agent in checks.listed(agents, "agents"):
+            checks.require(isinstance(agent, Agent), f"{agent!r:.60} is not an Agent")
+            self._add(agent)
+        for agent in self.agents.values():
+            for name in (*agent.subagent_names, *agent.handoff_names):
+                checks.require(name in self.agents, f"agent {agent.name!r} names {name!r}, which is not in this app")
+                checks.require(
+                    agent.limits.usd is None or self.agents[name].known_price,
+                    f"agent {name!r} shares the dollar limit of {agent.name!r} but has no price; give it price=…",
+                )
+
+    @classmethod
+    def load(cls, name: str | Path) -> "App":
+        """From a file, which can import its neighbours, or from a module's name."""
+        module = _import(str(name))
+        agents = [value for value in vars(module).values() if isinstance(value, Agent)]
+        checks.require(agents, f"{name} declares no agent; assign an Agent(…) to a name at the top level")
+        return cls(agents, module=module)
+
+    def secret_values(self) -> list[str]:
+        """Every agent's, also as they would look in a URL or in JSON. The longest come first."""
+        declared = {name: os.environ.get(name, "").strip() for a in self.agents.values() for name in a.secrets}
+        for name, value in declared.items():
+            checks.require(
+                not value or len(value) >= SHORTEST_SECRET,
+                f"the secret in {name} is under {SHORTEST_SECRET} characters, too short to remove from text safely",
+            )
+        sources = [tool for a in self.agents.values() for tool in a.tools if isinstance(tool, ToolSource)]
+        implied = [os.environ.get(name, "").strip() for name in _OWN_SECRETS]
+        implied += [value for source in sources for value in source.secret_values()]
+        # A short one that nobody declared is a placeholder, such as "test", and probably a word.
+        values = [*filter(None, declared.values()), *(value for value in implied if len(value) >= 12)]
+        forms = {form for v in values for form in (v, quote(v), quote(v, ""), quote_plus(v), to_json(v)[1:-1])}
+        return sorted(forms, key=len, reverse=True)
+
+    def _add(self, agent: Agent) -> None:
+        if self.agents.get(agent.name) is agent:
+            return
+        checks.unique([*self.agents, agent.name], "agents")
+        self.agents[agent.name] = agent
+        for other in (*agent.subagents, *agent.handoffs):
+            if isinstance(other, Agent):
+                self._add(other)
+
+
+def _import(name: str) -> ModuleType:
+    path = Path(name).expanduser()
+    is_file = name.endswith(".py") or os.sep in name or path.is_file()
+    if is_file and not path.is_file():
+        raise AppError(f"There is no file {name}; give an app's file or module, or write one with `sojourn init`.")
+    folder = str(path.resolve().parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    try:
+        return _import_file(path.resolve()) if is_file else importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not is_file and f"{name}.".startswith(f"{error.name}."):
+            raise AppError(f"There is no module {name}; give an app's file, or its importable name.") from None
+        raise AppError(_located(error)) from error
+    except Exception as error:
+        raise AppError(_located(error)) from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    loaded = sys.modules.get(path.stem)
+    if loaded and getattr(loaded, "__file__", None) == str(path):
+        return loaded
+    # Under its own name where that is free, so that a neighbour that imports it gets the same agents.
+    name = f"sojourn_app_{path.stem}" if loaded else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise AppError(f"{path.name} is not a Python file; give one that ends in .py")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _located(error: Exception) -> str:
+    """The error on one line, with the place in the team's own code that led to it."""
+    if isinstance(error, ValidationError):
+        problem = f"{error.title}: {explain(error)}"
+    else:
+        problem = str(error) if isinstance(error, SojournError) else f"{type(error).__name__}: {error}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}: " if frames else ""
+    return place + line(problem, 600)

@@ -1,0 +1,96 @@
+"""The small declarations that an agent or a tool takes."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from sojourn.agent import checks
+from sojourn.core.boundary import Boundary
+from sojourn.core.contracts import Verdict
+from sojourn.core.durations import DurationLike
+
+GoalCheck = Callable[[Boundary, str], Verdict | Awaitable[Verdict]]
+MemoryScope = Literal["owner", "agent"]
+
+DEFAULT_ROUNDS = 3
+
+
+@dataclass(init=False)
+class Approval:
+    """Someone must agree first: any of `approvers`, by name or group, or anyone if there are none."""
+
+    approvers: tuple[str, ...] | None
+    expires: timedelta
+    reason: str | None
+
+    def __init__(
+        self,
+        *,
+        approvers: Sequence[str] | None = None,
+        expires: DurationLike = "24h",
+        reason: str | None = None,
+    ) -> None:
+        names = None if approvers is None else checks.listed(approvers, "Approval(approvers=…)")
+        checks.require(
+            names is None or (names and all(isinstance(name, str) and name.strip() for name in names)),
+            "Approval(approvers=…) needs one or more names; leave it out to let anyone approve",
+        )
+        checks.optional(reason, str, "Approval(reason=…)")
+        self.approvers = names and tuple(name.strip() for name in names)
+        self.expires, self.reason = checks.span(expires, "Approval(expires=…)"), reason
+
+
+@dataclass(init=False)
+class Goal:
+    """What must be true for the session to be done. Without `check`, a model judges in a fresh window.
+
+    `rounds` counts attempts, the first included. `drift_every` has recent work judged every so many steps.
+    """
+
+    description: str
+    check: GoalCheck | None
+    rounds: int
+    drift_every: int | None
+
+    def __init__(
+        self,
+        description: str,
+        *,
+        check: GoalCheck | None = None,
+        rounds: int = DEFAULT_ROUNDS,
+        drift_every: int | None = None,
+    ) -> None:
+        checks.require(isinstance(description, str) and description.strip(), "a Goal needs a description")
+        checks.require(check is None or callable(check), "Goal(check=…) takes a function of (boundary, reply)")
+        checks.at_least(rounds, 1, "Goal(rounds=…)")
+        checks.at_least(1 if drift_every is None else drift_every, 1, "Goal(drift_every=…)")
+        self.description, self.check, self.rounds, self.drift_every = description, check, rounds, drift_every
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """When the conversation is summarised, in tokens, and how much of one result's text the model is shown."""
+
+    compact_at: int = 150_000
+    max_result_bytes: int = 50_000
+
+    def __post_init__(self) -> None:
+        checks.at_least(self.compact_at, 1_000, "Window(compact_at=…)")
+        checks.at_least(self.max_result_bytes, 100, "Window(max_result_bytes=…)")
+
+
+@dataclass(init=False)
+class Memory:
+    """Anthropic's memory tool, shared by the sessions of one owner or of one agent."""
+
+    scope: MemoryScope
+    read_only: bool
+    expires: timedelta | None
+
+    def __init__(
+        self, *, scope: MemoryScope = "owner", read_only: bool = False, expires: DurationLike | None = None
+    ) -> None:
+        checks.one_of(scope, MemoryScope, "Memory(scope=…)")
+        self.scope, self.read_only = scope, read_only
+        self.expires = None if expires is None else checks.span(expires, "Memory(expires=…)")

@@ -1,0 +1,381 @@
+"""What the journal records. Every entry holds one of these."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from sojourn.core.boundary import Boundary, Classification, Effect
+from sojourn.core.grants import Grant
+from sojourn.core.inputs import Attachment, JournalId, Origin
+from sojourn.core.limits import Limits, Spend
+from sojourn.core.requests import Gate, Request, RequestKind, Ruling
+from sojourn.core.setbacks import Setback
+from sojourn.core.status import Status
+from sojourn.core.wire import Json, Wire
+
+Purpose = Literal["step", "summary", "goal", "drift"]
+CallStatus = Literal["ok", "failed", "raised", "refused", "unknown", "stopped"]
+"""`failed` ran and did nothing; `raised` ran and may have done something; `refused` never ran; `stopped` is
+a subagent that did not finish."""
+
+_PAUSES = ("pause_turn", "compaction", "server_timeout")
+
+
+class Content(Wire):
+    """Text and files for the model. Text too long to show at once is kept whole in a blob."""
+
+    text: str = ""
+    files: list[Attachment] | None = None
+    whole: str | None = None
+    length: int | None = None
+    """Of the whole text, in characters."""
+
+
+class Message(Wire):
+    """Something said to the model that it is expected to answer."""
+
+    id: str
+    """The name that `read_result` knows it by."""
+    by: str | None = None
+    content: Content
+    had_files: bool | None = None
+
+
+class Deed(Wire):
+    """A call that changed the world, or may have."""
+
+    tool: str
+    arguments: str
+    status: CallStatus
+
+
+class Evidence(Wire):
+    call: str
+    tool: str
+    stale_at: datetime
+
+
+class Source(Wire):
+    """The first `entries` of another session's journal, which a fork has seen."""
+
+    journal: JournalId
+    entries: int
+
+
+class Brief(Wire):
+    """All that outlives a window. Each window opens with a copy, so nothing before it has to be read."""
+
+    boundary: Boundary
+    task: Message
+    salt: str
+    """Keeps the fingerprints of results, which reach Temporal's history, from being guessed."""
+    judged: bool = False
+    """Whether the input set the goal, which a model then judges even if the agent has a check."""
+    reports: bool = False
+    """Whether the final reply is a subagent's report."""
+    pins: dict[str, str] = {}
+    notes: str = ""
+    deeds: list[Deed] = []
+    """The latest ones. `deed_count` counts them all."""
+    deed_count: int = 0
+    fresh: list[Evidence] = []
+    """Evidence that will go stale."""
+    stale: list[Evidence] = []
+    unanswered: list[Message] = []
+    unseen: int = 0
+    """How many of the last of those the model has yet to read."""
+    sources: list[Source] = []
+
+
+class Opening(Wire):
+    """The start of a window, frozen so that the prompt cache and thinking signatures hold."""
+
+    system: str
+    tools: list[Json]
+    messages: list[Json]
+    tokens: int
+    """An upper bound."""
+    brief: Brief
+    carry: Json | None = None
+
+
+class Recorded(Wire):
+    audited: ClassVar[tuple[str, ...]] = ()
+    """The fields that the audit shows. They hold ids, names and counts, never content."""
+
+
+class Started(Recorded):
+    audited = ("agent", "by", "source", "blocked")
+    kind: Literal["start"] = "start"
+    agent: str
+    by: str | None = None
+    origin: Origin | None = None
+    message: Message | None = None
+    limits: Limits
+    opening: Opening
+    refusal: str | None = None
+
+    @property
+    def source(self) -> str | None:
+        return f"{self.origin.kind} of {self.origin.journal.session}" if self.origin else None
+
+    @property
+    def blocked(self) -> bool | None:
+        return True if self.refusal else None
+
+
+class Summarised(Recorded):
+    audited = ("replaces",)
+    kind: Literal["summary"] = "summary"
+    summary: str
+    replaces: tuple[int, int]
+    """The first and last entry of the window that this stands for."""
+    spend: Spend
+    opening: Opening
+
+
+class Reopened(Recorded):
+    """A rewind, or the same conversation again without something that the API or the store no longer has."""
+
+    audited = ("checkpoint", "without")
+    kind: Literal["window"] = "window"
+    checkpoint: int | None = None
+    without: Literal["thinking", "files"] | None = None
+    opening: Opening
+
+
+class Received(Recorded):
+    audited = ("by", "id")
+    kind: Literal["message"] = "message"
+    by: str | None = None
+    id: str | None = None
+    content: Content
+    upload: str | None = None
+    guarded: bool | None = None
+    """Whether `message` hooks get a say. They have none over a goal's feedback or a reviewer's."""
+
+
+class Notice(Recorded):
+    """Something that Sojourn tells the model."""
+
+    audited = ("topic",)
+    kind: Literal["notice"] = "notice"
+    topic: str
+    text: str
+    stale: list[str] | None = None
+
+
+class Replied(Recorded):
+    audited = ("model", "stop_reason")
+    kind: Literal["reply"] = "reply"
+    model: str
+    stop_reason: str
+    blocks: list[Json]
+    spend: Spend
+    context_tokens: int
+    carry: Json | None = None
+    """Request fields that the API wants back: a container, a resumption token."""
+
+    @property
+    def calls(self) -> list[Json]:
+        return [block for block in self.blocks if block["type"] == "tool_use"]
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.blocks if block["type"] == "text")
+
+    @property
+    def ends_turn(self) -> bool:
+        return not self.calls and self.stop_reason not in _PAUSES
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether the API is part-way through this reply, so that nothing but results may follow it."""
+        if self.stop_reason != "tool_use":
+            return self.stop_reason in _PAUSES
+        begun = {block["id"] for block in self.blocks if block["type"] == "server_tool_use"}
+        return bool(begun and begun - {block.get("tool_use_id") for block in self.blocks})
+
+
+class Missed(Recorded):
+    """An attempt to reach the model or a goal check that gave nothing to keep."""
+
+    audited = ("purpose", "cause")
+    kind: Literal["attempt"] = "attempt"
+    purpose: Purpose
+    setback: Setback
+    spend: Spend | None = None
+
+    @property
+    def cause(self) -> str:
+        return self.setback.cause
+
+
+class Judged(Recorded):
+    audited = ("purpose", "met")
+    kind: Literal["verdict"] = "verdict"
+    purpose: Purpose
+    met: bool
+    feedback: str
+    spend: Spend | None = None
+
+
+class AboutCall(Recorded):
+    call: str
+    tool: str
+
+
+class Returned(AboutCall):
+    """A call's result. A scratch or sensitive one has its content in the blob `private` and none here."""
+
+    audited = ("call", "tool", "status", "classification", "request", "child")
+    kind: Literal["call"] = "call"
+    status: CallStatus
+    effect: Effect
+    content: Content
+    fingerprint: str | None = None
+    classification: Classification | None = None
+    private: str | None = None
+    stale_at: datetime | None = None
+    request: str | None = None
+    """The approval that it ran under."""
+    edited: Json | None = None
+    pin: tuple[str, str] | None = None
+    notes: str | None = None
+    child: str | None = None
+    spend: Spend | None = None
+
+
+class Held(AboutCall):
+    """The call needs a person first."""
+
+    audited = ("call", "tool")
+    kind: Literal["hold"] = "hold"
+    gate: Gate
+
+
+class Interrupted(AboutCall):
+    """An attempt at a call that gave no result."""
+
+    audited = ("call", "tool", "cause")
+    kind: Literal["interruption"] = "interruption"
+    cause: Literal["lost", "timeout", "retry", "not_begun"]
+    detail: str
+    gate: Gate | None = None
+    """What to ask a person if the call cannot simply be run again."""
+
+
+class Waiting(AboutCall):
+    audited = ("call", "tool", "seconds")
+    kind: Literal["wait"] = "wait"
+    seconds: float
+
+
+class Dispatched(AboutCall):
+    """The packet for a subagent or a successor."""
+
+    audited = ("call", "tool", "agent", "cited")
+    kind: Literal["handoff"] = "handoff"
+    agent: str
+    task: str
+    pins: dict[str, str]
+    evidence: dict[str, str]
+
+    @property
+    def cited(self) -> list[str]:
+        return list(self.evidence)
+
+
+class Requested(Recorded):
+    audited = ("id", "about", "call")
+    kind: Literal["request"] = "request"
+    request: Request
+
+    @property
+    def id(self) -> str:
+        return self.request.id
+
+    @property
+    def about(self) -> str:
+        return self.request.kind
+
+    @property
+    def call(self) -> str | None:
+        return self.request.call
+
+
+class Decided(Recorded):
+    audited = ("request", "ruling", "by", "call")
+    kind: Literal["decision"] = "decision"
+    request: str
+    about: RequestKind
+    ruling: Ruling
+    by: str | None = None
+    groups: list[str] | None = None
+    at: datetime
+    note: str | None = None
+    tool: str | None = None
+    call: str | None = None
+    terms: str | None = None
+    arguments: Json | None = None
+
+
+class Authorized(Recorded):
+    audited = ("by", "tools", "repurposed")
+    kind: Literal["authorize"] = "authorize"
+    by: str | None = None
+    grants: list[Grant]
+    purpose: str | None = None
+    """Only if it is new."""
+
+    @property
+    def tools(self) -> list[str]:
+        return [grant.tool for grant in self.grants]
+
+    @property
+    def repurposed(self) -> bool:
+        return self.purpose is not None
+
+
+class Operated(Recorded):
+    """A pause, resume, stop, compact, rewind or change of limits."""
+
+    audited = ("operation", "by")
+    kind: Literal["operation"] = "operation"
+    operation: str
+    by: str | None = None
+    limits: Limits | None = None
+
+
+class Ignored(Recorded):
+    """A bad signal, or a message that a hook blocked."""
+
+    audited = ("operation", "by")
+    kind: Literal["ignored"] = "ignored"
+    operation: str
+    by: str | None = None
+    reason: str
+
+
+class Closed(Recorded):
+    audited = ("stop_reason", "successor")
+    kind: Literal["close"] = "close"
+    status: Status
+
+    @property
+    def stop_reason(self) -> str | None:
+        return self.status.stop_reason
+
+    @property
+    def successor(self) -> str | None:
+        return self.status.successor
+
+
+Event = Annotated[
+    Started | Summarised | Reopened
+    | Received | Notice | Replied | Missed | Judged
+    | Returned | Held | Interrupted | Waiting | Dispatched
+    | Requested | Decided | Authorized | Operated | Ignored | Closed,
+    Field(discriminator="kind"),
+]  # fmt: skip

@@ -1,0 +1,83 @@
+"""The input of the `AgentSession` workflow."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StrictBool, StringConstraints, model_validator
+
+from sojourn.core.durations import Duration
+from sojourn.core.grants import Grants
+from sojourn.core.limits import Limits
+from sojourn.core.wire import Given, Json, Name, Note, Wire, at_most
+
+WORKFLOW_TYPE = "AgentSession"
+
+MAX_FACTS_BYTES = 65_536
+MAX_INLINE_BYTES = 1_000_000
+"""The longest text that may travel in a Temporal payload. `Sessions` sends longer ones through the store."""
+
+InlineText = Annotated[str, at_most(MAX_INLINE_BYTES, "send it with Sessions or the sojourn command")]
+Facts = Annotated[Json, at_most(MAX_FACTS_BYTES, "keep ids and figures here, and pass documents as files")]
+UploadKey = Annotated[str, StringConstraints(pattern=r"^uploads/[0-9a-f]{32}$")]
+
+
+class JournalId(Wire):
+    """A session id may be used again once its session has closed; the id of its first run never is."""
+
+    session: str
+    run: str
+
+
+class Attachment(Wire):
+    """A file as a content block, and an upper bound on its tokens."""
+
+    block: Json
+    tokens: int
+
+
+class Upload(Wire):
+    """A message that waits in the store because it is too large for Temporal."""
+
+    text: str
+    files: list[Attachment] = []
+
+
+class Origin(Wire):
+    """The session that this one takes its boundary from."""
+
+    kind: Literal["fork", "delegate", "handoff"]
+    journal: JournalId
+    window: int
+    entries: int
+    """Its live window at the time, and how long its journal was."""
+    root: str | None = None
+    call: str | None = None
+    """The call that holds the packet."""
+    bounds: Limits | None = None
+    """What it handed down. The agent's own limits can only be tighter."""
+    deadline: datetime | None = None
+    suspects: list[str] = []
+    checkpoint: int | None = None
+    """Where a fork starts; None is the end."""
+    clean: bool = False
+
+
+class SessionInput(Given):
+    agent: Name
+    message: InlineText = ""
+    owner: Name | None = None
+    purpose: Note | None = None
+    facts: Facts | None = None
+    goal: Note | None = None
+    limits: Limits | None = None
+    grants: Grants | None = None
+    keep_open: StrictBool | Duration | None = None
+    by: Name | None = None
+    upload: UploadKey | None = Field(default=None, repr=False)
+    origin: Origin | None = Field(default=None, repr=False)
+
+    @model_validator(mode="after")
+    def _has_a_task(self) -> Self:
+        if not (self.message.strip() or self.upload or self.origin):
+            raise ValueError("message: it is missing or empty; say what the agent should do")
+        return self

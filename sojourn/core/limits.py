@@ -1,0 +1,106 @@
+"""What a session may use, what it has used, and what is left."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_serializer
+
+from sojourn.core.durations import Duration, DurationLike
+from sojourn.core.wire import Given, Json, Wire
+
+Count = Annotated[int, Field(ge=0, le=10**15)]
+
+
+class Limits(Given):
+    """The most that a session may use. None lifts a limit.
+
+    `tokens` counts input, cached and output tokens alike. `time` is by the wall clock, waits included.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    usd: Annotated[float, Field(ge=0, le=10**9)] | None = 5
+    tokens: Count | None = None
+    steps: Count | None = 1000
+    time: Duration | None = timedelta(days=7)
+    on_limit: Literal["stop", "ask"] = "stop"
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            usd: float | None = 5,
+            tokens: int | None = None,
+            steps: int | None = 1000,
+            time: DurationLike | None = "7d",
+            on_limit: Literal["stop", "ask"] = "stop",
+        ) -> None: ...
+
+    def over(self, base: "Limits") -> "Limits":
+        """`base`, with the fields that were given here in place of its own."""
+        return base.model_copy(update={name: getattr(self, name) for name in self.model_fields_set})
+
+    def spelled_out(self) -> "Limits":
+        """The same limits with every field given, so that they owe nothing to the defaults."""
+        return self.model_copy(update=dict(self))
+
+    def within(self, outer: "Limits") -> "Limits":
+        """The tighter of the two, field by field."""
+        pairs = {name: (getattr(self, name), getattr(outer, name)) for name in ("usd", "tokens", "steps", "time")}
+        tighter = {name: min((v for v in pair if v is not None), default=None) for name, pair in pairs.items()}
+        return self.model_copy(update=tighter | {"on_limit": outer.on_limit})
+
+    @model_serializer
+    def _given_fields(self) -> Json:
+        # A field left out keeps the agent's value, while None lifts the limit.
+        given = {name: value for name, value in self if name in self.model_fields_set}
+        return given | ({"time": self.time.total_seconds()} if self.time and "time" in given else {})
+
+
+UNLIMITED = Limits.model_construct(usd=None, tokens=None, steps=None, time=None)
+
+
+class Spend(Wire):
+    """What was billed, and the most that attempts whose bill was never seen could have cost."""
+
+    usd: float = 0.0
+    unconfirmed_usd: float = 0.0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    unconfirmed_tokens: int = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.output_tokens
+
+    def __add__(self, other: Self) -> "Spend":
+        return Spend(**{name: round(value + getattr(other, name), 10) for name, value in self})
+
+
+class Allowance(Wire):
+    """The part of the budget that is still free. None means that there is no limit."""
+
+    usd: float | None = None
+    tokens: int | None = None
+
+    @classmethod
+    def left(cls, limits: Limits, spent: Spend) -> Self:
+        usd, tokens = spent.usd + spent.unconfirmed_usd, spent.tokens + spent.unconfirmed_tokens
+        return cls(
+            usd=None if limits.usd is None else max(0, round(limits.usd - usd, 10)),
+            tokens=None if limits.tokens is None else max(0, limits.tokens - tokens),
+        )
+
+    def share(self, ways: int) -> "Allowance":
+        return Allowance(usd=self.usd and self.usd / ways, tokens=self.tokens and self.tokens // ways)
+
+    def as_unconfirmed(self) -> Spend:
+        """The charge for whoever was given this allowance and never reported back."""
+        return Spend(unconfirmed_usd=self.usd or 0, unconfirmed_tokens=self.tokens or 0)

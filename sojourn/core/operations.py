@@ -1,0 +1,192 @@
+"""The operations that a session takes, each as a signal and as an update, and when they are refused."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, ClassVar, Literal, Protocol, Self, TypeVar
+
+from pydantic import AfterValidator, Field, model_validator
+
+from sojourn.core.errors import Refused
+from sojourn.core.grants import Grants
+from sojourn.core.inputs import InlineText, UploadKey
+from sojourn.core.limits import Count, Limits
+from sojourn.core.requests import may_decide
+from sojourn.core.wire import Given, Json, Name, Note, at_most
+
+MAX_QUEUED_MESSAGES = 100
+REMEMBERED_MESSAGE_IDS = 1_000
+CLOSING = "the session is closing"
+"""How the refusal of an operation that came too late begins."""
+
+
+def _zoned(at: datetime) -> datetime:
+    return at if at.tzinfo else at.replace(tzinfo=UTC)
+
+
+class Operation(Given):
+    """A subclass's docstring is its description in the Temporal UI."""
+
+    name: ClassVar[str]
+    by: Name | None = None
+
+
+class Decision(Operation):
+    kinds: ClassVar[tuple[str, ...]]
+    id: Name
+    at: Annotated[datetime, AfterValidator(_zoned)] | None = None
+    """When it was made. Expiry is judged by this, so a decision still counts if no worker was up to take it."""
+    groups: Annotated[list[Name], Field(max_length=500)] | None = None
+    """Groups that `by` belongs to, which match `approvers` as a name does."""
+    note: Note | None = None
+
+
+class Approve(Decision):
+    """Approve a tool or review request: {"id", "by", "note"?, "arguments"?}"""
+
+    name = "approve"
+    kinds = ("tool", "review")
+    arguments: Annotated[Json, at_most(500_000, "deny the call with a note instead")] | None = None
+
+
+class Deny(Decision):
+    """Deny any request. The model sees the note: {"id", "by", "note"?}"""
+
+    name = "deny"
+    kinds = ("tool", "review", "question", "unknown", "limit")
+
+
+class Answer(Decision):
+    """Answer the model's question: {"id", "by", "text"}"""
+
+    name = "answer"
+    kinds = ("question",)
+    text: Annotated[str, at_most(500_000, "answer briefly, and send the rest as a message")]
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.text.strip():
+            raise ValueError("text: it is empty; give an answer, or deny the request")
+        return self
+
+
+class Resolve(Decision):
+    """Settle a call whose outcome is unknown: {"id", "by", "outcome": "happened" or "retry", "note"?}"""
+
+    name = "resolve"
+    kinds = ("unknown",)
+    outcome: Literal["happened", "retry"]
+
+
+class SetLimits(Operation):
+    """Set new totals, which settles a limit request: {"by", "limits": {"usd"?, "tokens"?, "steps"?, "time"?}}"""
+
+    name = "set_limits"
+    limits: Limits
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not self.limits.model_fields_set:
+            raise ValueError("limits: it is empty; give at least one of usd, tokens, steps, time and on_limit")
+        return self
+
+
+class SendMessage(Operation):
+    """Send the agent a message, which joins at the next step. A repeated id is dropped: {"by", "text", "id"?}"""
+
+    name = "message"
+    text: InlineText = ""
+    id: Name | None = None
+    upload: UploadKey | None = Field(default=None, repr=False)
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.text.strip() or self.upload):
+            raise ValueError("text: it is missing or empty; say something")
+        return self
+
+
+class Pause(Operation):
+    """Start nothing new until resumed. The deadline still runs: {"by"}"""
+
+    name = "pause"
+
+
+class Resume(Operation):
+    """Carry on after a pause, or try again after a fault: {"by"}"""
+
+    name = "resume"
+
+
+class Compact(Operation):
+    """Summarise the window at the next step: {"by"}"""
+
+    name = "compact"
+
+
+class Rewind(Operation):
+    """Take the window back to a checkpoint. Spend and side effects stay: {"by", "checkpoint"}"""
+
+    name = "rewind"
+    checkpoint: Count
+
+
+class Stop(Operation):
+    """Close the session now: {"by", "note"?}"""
+
+    name = "stop"
+    note: Note | None = None
+
+
+class Authorize(Operation):
+    """Replace the grants. A new purpose voids open requests and approvals: {"by", "grants", "purpose"?}"""
+
+    name = "authorize"
+    grants: Grants
+    purpose: Note | None = None
+
+
+OPERATIONS: tuple[type[Operation], ...] = (
+    *(Approve, Deny, Answer, Resolve),
+    *(SetLimits, SendMessage, Pause, Resume, Compact, Rewind, Stop, Authorize),
+)
+
+SETTLED_BY = {
+    "tool": "approve",
+    "review": "approve",
+    "question": "answer",
+    "unknown": "resolve",
+    "limit": "set_limits",
+}
+
+
+class OpenRequest(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def approvers(self) -> list[str] | None: ...
+    @property
+    def expires_at(self) -> datetime: ...
+
+
+Open = TypeVar("Open", bound=OpenRequest)
+
+
+def request_for(decision: Decision, requests: Sequence[Open], now: datetime) -> Open:
+    """The request that the decision settles. Raises Refused if it settles none."""
+    request = next((request for request in requests if request.id == decision.id), None)
+    if request is None:
+        others = ", ".join(request.id for request in requests[:10]) or "none"
+        raise Refused(f"no request {decision.id} is open: it was decided, expired or is another's (open: {others})")
+    if request.kind not in decision.kinds:
+        raise Refused(f"{request.id} is of kind {request.kind}; use {SETTLED_BY.get(request.kind)} or deny")
+    if isinstance(decision, Approve) and decision.arguments is not None and request.kind != "tool":
+        raise Refused("only a tool request takes arguments; to change a reply, deny it with a note")
+    if decision.by is None:
+        raise Refused("by: it is missing; a decision names who made it")
+    if not may_decide(request.approvers, decision.by, decision.groups or ()):
+        raise Refused(f"{decision.by} may not decide {request.id}; ask {' or '.join(request.approvers or ())}")
+    if (decision.at or now) >= request.expires_at:
+        raise Refused(f"{request.id} expired at {request.expires_at:%Y-%m-%d %H:%M:%S %Z}")
+    return request

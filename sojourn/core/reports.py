@@ -1,0 +1,25 @@
+"""What a parent hears from a subagent: a typed report, and never the transcript."""
+
+from pydantic import BaseModel
+
+from sojourn.core.events import CallStatus
+from sojourn.core.status import Status
+from sojourn.core.text import to_json
+
+
+class Report(BaseModel):
+    """What was found, what it rests on, and what got in the way."""
+
+    findings: str
+    sources: list[str]
+    obstacles_encountered: list[str]
+
+
+def report_of(status: Status | None) -> tuple[CallStatus, str]:
+    """The result of a delegation. A subagent that stopped short gets a report that says why."""
+    if status and status.finished:
+        return "ok", to_json(status.output)
+    why = f"{status.stop_reason}. {status.detail or ''}".strip() if status else "its workflow was terminated."
+    earlier = to_json(status.output) if status and status.output is not None else ""
+    report = Report(findings=earlier, sources=[], obstacles_encountered=[f"The subagent stopped early: {why}"])
+    return "stopped", report.model_dump_json()

@@ -1,0 +1,40 @@
+"""The state that a run begins in: new, from a person's input, or carried over from the run before."""
+
+from datetime import datetime
+
+from sojourn.core.entries import Chain
+from sojourn.core.errors import Refused
+from sojourn.core.inputs import JournalId, SessionInput
+from sojourn.core.limits import Limits
+from sojourn.core.session.state import State
+from sojourn.core.text import clean, line
+from sojourn.core.wire import Wire, parse
+
+
+class Continuation(Wire):
+    """The input of every run but the first."""
+
+    continues: State
+
+
+def begin(journal: JournalId, given: object, now: datetime) -> State:
+    """A bad input gives a state that has already ended, with the cause."""
+    agent = given.get("agent") if isinstance(given, dict) else None
+    state = State(
+        journal=journal,
+        agent=line(clean(agent)) if isinstance(agent, str) else "unknown",
+        started_at=now,
+        root=journal.session,
+        chain=Chain(head=journal.run),
+    )
+    try:
+        state.input = given = parse(SessionInput, given)
+    except Refused as problem:
+        state.end("error", f"Bad input: {problem}")
+        return state
+    state.agent, state.owner, state.purpose = given.agent, given.owner, given.purpose
+    state.keep_open, state.overrides = given.keep_open or False, given.limits or Limits.model_construct()
+    if origin := given.origin:
+        state.root, state.suspects = origin.root or state.root, list(origin.suspects)
+        state.parent = origin.journal.session if origin.kind != "fork" else None
+    return state

@@ -1,0 +1,92 @@
+"""What follows when a request is settled, whether by a person, by its expiry or by being withdrawn."""
+
+from datetime import datetime
+
+from sojourn.core.events import Content, Decided, Received
+from sojourn.core.operations import Answer, Approve, Decision, Deny, Operation, Resolve
+from sojourn.core.requests import Request, Ruling
+from sojourn.core.session import calls
+from sojourn.core.session.state import State
+from sojourn.core.status import StopReason
+
+LIMIT_REASONS: dict[str, StopReason] = {"usd": "budget", "tokens": "budget", "steps": "steps", "time": "time"}
+
+
+def ruling_of(decision: Decision) -> Ruling:
+    if isinstance(decision, Resolve):
+        return decision.outcome
+    rulings: dict[type[Decision], Ruling] = {Approve: "approved", Deny: "denied", Answer: "answered"}
+    return rulings[type(decision)]
+
+
+def settle(state: State, request: Request, ruling: Ruling, now: datetime, cause: Operation | None = None) -> None:
+    decision = cause if isinstance(cause, Decision) else None
+    decided = Decided(
+        request=request.id,
+        about=request.kind,
+        ruling=ruling,
+        by=cause and cause.by,
+        groups=decision and decision.groups,
+        at=(decision and decision.at) or now,
+        note=decision and decision.note,
+        tool=request.tool,
+        call=request.call,
+        terms=request.terms,
+        arguments=decision.arguments if isinstance(decision, Approve) else None,
+    )
+    state.requests.remove(request)
+    state.outbox.append(decided)
+    answer = decision.text if isinstance(decision, Answer) else None
+    if request.call is not None:
+        _settle_call(state, request, decided, answer)
+    elif ruling in ("void", "extended"):
+        pass  # Whatever opened the request will open another if it is still needed.
+    elif request.kind == "limit":
+        state.end(LIMIT_REASONS[(request.arguments or {})["limit"]], f"{request.reason} {_account(decided)}")
+    elif request.kind == "review":
+        _settle_review(state, decided)
+    elif answer:
+        state.drifting = False
+        say(state, decided.by, answer)
+    else:
+        state.end("stuck", f"The work drifted from its goal. {_account(decided)}")
+
+
+def say(state: State, by: str | None, text: str) -> None:
+    state.outbox.append(Received(by=by, content=Content(text=text)))
+    state.unseen += 1
+
+
+def _settle_call(state: State, request: Request, decided: Decided, answer: str | None) -> None:
+    call = next(call for call in state.calls if call.request == request.id)
+    call.request = None
+    note = f" Their note: {decided.note}" if decided.note else ""
+    if decided.ruling == "approved":
+        call.approved = True
+        if decided.note:
+            state.tell("approval", f"{decided.by} approved your call to {call.tool}.{note}")
+    elif decided.ruling == "retry":
+        call.attempts, call.maybe_ran, call.not_before = 0, False, None
+    elif decided.ruling == "answered":
+        calls.conclude(state, call, "ok", f"{decided.by} answered: {answer}")
+    elif decided.ruling == "happened":
+        calls.conclude(state, call, "ok", f"The result was lost, but {decided.by} confirmed that it happened.{note}")
+    else:
+        calls.abandon(state, call, _account(decided))
+
+
+def _settle_review(state: State, decided: Decided) -> None:
+    if decided.ruling == "approved":
+        state.phase = "rest"
+    else:
+        say(state, decided.by, f"Your reply was not accepted in review. {_account(decided)}")
+        state.round = 1
+        state.begin_turn()
+
+
+def _account(decided: Decided) -> str:
+    if decided.ruling == "expired":
+        return "The request expired before anyone decided it."
+    if decided.ruling == "void":
+        return "The request was withdrawn."
+    return f"{decided.by} denied the request." + (f" Their note: {decided.note}" if decided.note else "")

@@ -1,0 +1,41 @@
+"""The ways in which a model call can come to nothing, and how long to wait before the next."""
+
+from datetime import timedelta
+from typing import Literal
+
+from sojourn.core.wire import Wire
+
+Cause = Literal[
+    "transient",  # An outage, a rate limit, a broken stream or a lost worker: wait and try again.
+    "fault",  # An operator can mend it: pause.
+    "rejected",  # No retry can help.
+    "refusal",  # The model declined.
+    "cut_off",  # The reply reached max_tokens.
+    "garbled",  # The reply cannot be used.
+    "full",  # The window is due for compaction; nothing was sent.
+    "too_long",  # The API found the prompt too long.
+    "thinking",  # The API refused a thinking block.
+    "files",  # The API refused a file.
+    "usd",  # The call does not fit the dollar limit.
+    "tokens",  # The call does not fit the token limit.
+]
+
+MAX_TRIES = 4
+"""Attempts at one reply that may end in the same cause, outages and faults aside."""
+FAULT_RETRY = timedelta(minutes=3)
+LONGEST_BACKOFF = timedelta(minutes=2)
+
+
+class Setback(Wire):
+    cause: Cause
+    detail: str
+    retry_after: float | None = None
+    """In seconds."""
+    context_tokens: int | None = None
+    """The longest prompt that the API said it takes."""
+
+
+def backoff(failures: int, jitter: float, longest: timedelta = LONGEST_BACKOFF) -> timedelta:
+    """The wait after that many failures in a row. `jitter`, from 0 to 1, keeps sessions out of step."""
+    seconds = min(2.0 ** min(failures - 1, 30), longest.total_seconds())
+    return timedelta(seconds=seconds * (1 + jitter) / 2)

@@ -1,0 +1,84 @@
+"""The answer to the `status` query, which is also the workflow's result."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from sojourn.core.inputs import JournalId
+from sojourn.core.limits import Limits, Spend
+from sojourn.core.text import clip
+from sojourn.core.wire import Json, Wire
+
+SessionState = Literal["running", "waiting", "idle", "paused", "closed"]
+StopReason = Literal[
+    "done", "goal_met", "goal_unmet", "budget", "steps", "time", "stuck", "stopped", "refused", "handed_off", "error"
+]  # fmt: skip
+
+FINISHED = ("done", "goal_met")
+"""The stop reasons that mean that the work was completed."""
+
+
+class Pending(Wire):
+    """An open request, with all that a person needs to decide it."""
+
+    id: str
+    session: str
+    kind: str
+    tool: str | None = None
+    arguments: Json | None = None
+    reason: str | None = None
+    approvers: list[str] | None = None
+    expires_at: datetime
+    agent: str
+    owner: str | None = None
+    purpose: str | None = None
+    root: str
+    facts: Json = {}
+    whole: str | None = None
+    """Set while `arguments` is only a preview. `Sessions` fills in the rest from the store."""
+
+
+class Status(Wire):
+    """Where a session stands. `state`, `stop_reason` and `kind` are plain text, as they may gain values."""
+
+    id: str
+    agent: str
+    state: str
+    stop_reason: str | None = None
+    detail: str | None = None
+    reply: str | None = None
+    output: Any = None
+    turns: int = 0
+    steps: int = 0
+    compactions: int = 0
+    spent: Spend = Spend()
+    pending: list[Pending] = []
+    limits: Limits | None = None
+    started_at: datetime
+    deadline: datetime | None = None
+    owner: str | None = None
+    purpose: str | None = None
+    root: str
+    parent: str | None = None
+    successor: str | None = None
+    run: str
+    """The id of the first run, which names the journal."""
+    entries: int = 0
+    audit_head: str | None = None
+    """The audit chain's value after that many entries."""
+    window: int = 0
+    reply_entry: int | None = None
+    whole_output: str | None = None
+    """The blob that holds `output`, if it is too large for a memo."""
+
+    @property
+    def journal(self) -> JournalId:
+        return JournalId(session=self.id, run=self.run)
+
+    @property
+    def finished(self) -> bool:
+        return self.stop_reason in FINISHED
+
+    def abridged(self) -> "Status":
+        """Small enough for a memo. `Sessions` restores the rest from the store."""
+        output = None if self.whole_output else self.output
+        return self.model_copy(update={"reply": self.reply and clip(self.reply, 300), "output": output})

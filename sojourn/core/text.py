@@ -1,0 +1,96 @@
+"""Making text safe to store, and small enough to carry."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sojourn.core.errors import Refused
+
+MAX_DEPTH = 100
+"""How deeply JSON from outside may nest."""
+
+PREVIEW_BYTES = 2_000
+ELLIPSIS = "…"
+REDACTED = "[secret]"
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def clean(text: str, secrets: Sequence[str] = ()) -> str:
+    """Remove the secrets, and what JSON or the API cannot carry: NULs and lone surrogates."""
+    for secret in secrets:
+        text = text.replace(secret, REDACTED)
+    if text.isascii() and "\0" not in text:
+        return text
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clean_json(value: Any, secrets: Sequence[str] = (), depth: int = 0) -> Any:
+    """`clean` every string in a JSON value."""
+    if isinstance(value, str):
+        return clean(value, secrets)
+    if depth > MAX_DEPTH:
+        raise Refused(f"the JSON nests more than {MAX_DEPTH} levels deep; flatten it")
+    if isinstance(value, dict):
+        return {clean(str(k), secrets): clean_json(v, secrets, depth + 1) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [clean_json(item, secrets, depth + 1) for item in value]
+    return value
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def size(text: str) -> int:
+    """The length in UTF-8. No text has more tokens than it has bytes."""
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+
+
+def head(text: str, max_bytes: int) -> str:
+    """The longest start of the text that fits."""
+    return text[:max_bytes].encode()[:max_bytes].decode(errors="ignore")
+
+
+def clip(text: str, max_bytes: int) -> str:
+    """The text, or its start and an ellipsis."""
+    return text if size(text) <= max_bytes else head(text, max(0, max_bytes - size(ELLIPSIS))) + ELLIPSIS
+
+
+def line(text: str, max_bytes: int = 200) -> str:
+    """The text as one short line."""
+    return clip(" ".join(text[: max_bytes * 8].split()), max_bytes)
+
+
+def preview(values: dict[str, Any], max_bytes: int = PREVIEW_BYTES) -> dict[str, Any]:
+    """The object itself if it is small, and otherwise one of about that size with its values cut short."""
+    if size(to_json(values)) <= max_bytes:
+        return values
+    shown: dict[str, Any] = {}
+    for name, value in values.items():
+        text = value if isinstance(value, str) else to_json(value)
+        shown[clip(name, 100)] = value if size(text) <= 200 else clip(text, 200)
+        if size(to_json(shown)) > max_bytes:
+            return shown | {ELLIPSIS: ELLIPSIS}
+    return shown
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def fingerprint(*values: Any, length: int = 16) -> str:
+    """A short digest of JSON values, whatever the order of their keys."""
+    return digest(json.dumps(values, sort_keys=True).encode())[:length]
+
+
+def fence(text: str, language: str = "") -> str:
+    """A Markdown code block that the text cannot break out of."""
+    ticks = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{ticks}{language}\n{text}\n{ticks}"
+
+
+def label(text: str, max_bytes: int = 200) -> str:
+    """One short line in which nothing reads as Markdown, HTML or a link."""
+    return line(re.sub(r"[^\w\s·…,.+#%=/'-]|(?<=www)\.|(?<!\w)_+|_+(?!\w)", " ", text[:2_000]), max_bytes)

@@ -1,0 +1,38 @@
+"""What a session publishes to Temporal, so that it can be found and read with no worker running."""
+
+from urllib.parse import quote, unquote
+
+from temporalio.common import SearchAttributeKey
+
+from sojourn.core.text import fingerprint
+
+AGENT = SearchAttributeKey.for_keyword("SojournAgent")
+STATE = SearchAttributeKey.for_keyword("SojournState")
+OWNER = SearchAttributeKey.for_keyword("SojournOwner")
+STOP_REASON = SearchAttributeKey.for_keyword("SojournStopReason")
+ROOT = SearchAttributeKey.for_keyword("SojournRoot")
+USD = SearchAttributeKey.for_float("SojournUsd")
+SEARCH_ATTRIBUTES = (AGENT, STATE, OWNER, STOP_REASON, ROOT, USD)
+
+MEMO = "sojourn"
+"""The memo field that holds the status."""
+
+_MAX_KEYWORD = 255
+
+
+def keyword(value: str) -> str:
+    """The value as a Keyword that a list filter can quote and match.
+
+    Temporal cannot match quotes or backslashes, so those are percent-encoded.
+    """
+    encoded = "".join(quote(c, errors="replace") if c in "%'\"\\" or not c.isprintable() else c for c in value)
+    return encoded if len(encoded) <= _MAX_KEYWORD else f"{encoded[:200]}~{fingerprint(value)}"
+
+
+def literal(value: str) -> str:
+    """The value as it is written in a list filter."""
+    return f"'{keyword(value)}'"
+
+
+def value_of(stored: str | None) -> str | None:
+    return stored and unquote(stored)

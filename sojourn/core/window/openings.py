@@ -1,0 +1,151 @@
+"""Opening a window: at the start, after a summary, or as a copy of an earlier one."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from sojourn.core.events import Brief, Content, Deed, Message, Opening, Returned
+from sojourn.core.text import head, size, to_json
+from sojourn.core.window import messages, prompts
+from sojourn.core.window.transcript import blocks
+from sojourn.core.window.view import LISTED_DEEDS, LISTED_STALE, View, deeds_under_way
+from sojourn.core.wire import Json
+
+TOOL_USE_TOKENS = 1_000
+"""An upper bound on what the API adds to a prompt that has tools."""
+BUILT_IN_TOOL_TOKENS = 2_500
+"""The same for each tool that Anthropic defines, whose description is not in the request."""
+TRACKED_EVIDENCE = 500
+CARRIED_MESSAGES = 20
+"""How many messages that the model has read, but not yet answered, pass a compaction."""
+
+Part = tuple[str, Content | None]
+
+
+def fresh(system: str, tools: list[Json], brief: Brief, parts: Sequence[Part]) -> Opening:
+    """A window that starts from nothing: the brief word for word, then the parts."""
+    task, *standing = prompts.standing(brief)
+    content, tokens = _content([(task, brief.task.content), *((text, None) for text in standing), *parts])
+    tokens += overhead(system, tools)
+    return Opening(system=system, tools=tools, messages=content, tokens=tokens, brief=_without_files(brief))
+
+
+def overhead(system: str, tools: list[Json]) -> int:
+    """An upper bound on the tokens that come before the messages."""
+    built_in = sum("input_schema" not in tool for tool in tools)
+    return size(system) + size(to_json(tools)) + TOOL_USE_TOKENS + BUILT_IN_TOOL_TOKENS * built_in
+
+
+def after_summary(view: View, summary: str, *, room_bytes: int, now: datetime) -> tuple[Brief, list[Part]]:
+    """What follows the brief in a compacted window. Results and messages get `room_bytes` each."""
+    brief = view.brief
+    still_fresh = [item for item in brief.fresh if item.stale_at > now][-TRACKED_EVIDENCE:]
+    tracked = {item.call for item in still_fresh}
+    stale = [*brief.stale, *(item for item in brief.fresh if item.call not in tracked)][-LISTED_STALE:]
+    unanswered = brief.unanswered[-(brief.unseen + CARRIED_MESSAGES) :]
+    texts = [prompts.section("summary", summary)]
+    texts += [prompts.section("notice", prompts.stale(stale))] if stale else []
+    texts += prompts.side_effects("These calls have already been made.", brief.deeds, brief.deed_count)
+    texts += _latest_results(view, room_bytes)
+    texts += [prompts.message(said) for said in _fitted(unanswered, room_bytes)]
+    brief = brief.model_copy(update={"fresh": still_fresh, "stale": stale, "unanswered": unanswered})
+    return brief, [(text, None) for text in [*texts, prompts.CARRY_ON]]
+
+
+def gone_back(
+    then: View, now: View, deeds_since: list[Deed], how: Literal["forked", "rewound"], *, clean: bool = False
+) -> tuple[Brief, list[Part]]:
+    """The brief for a window that goes back to `then`, and what the model must be told.
+
+    Pins and notes go back with it. The boundary and the world do not.
+    """
+    boundary, under_way = now.boundary.model_copy(update={"rules": then.boundary.rules}), deeds_under_way(now)
+    deeds, deed_count = [*now.brief.deeds, *under_way], now.brief.deed_count + len(under_way)
+    brief = then.brief.model_copy(update={"boundary": boundary, "deeds": deeds, "deed_count": deed_count})
+    if clean:
+        brief.unanswered, brief.unseen, brief.fresh, brief.stale = [], 0, [], []
+        texts = prompts.side_effects("An earlier attempt at this task made these calls.", deeds, deed_count)
+        return brief, [(text, None) for text in texts]
+    since = [*deeds_since, *under_way]
+    texts = [prompts.section("notice", f"The session was {how} at this point. Earlier approvals no longer apply.")]
+    texts += prompts.side_effects("These calls were made after this point.", since[-LISTED_DEEDS:], len(since))
+    if boundary.grants is not None and (boundary.grants, boundary.purpose) != (
+        then.boundary.grants,
+        then.boundary.purpose,
+    ):
+        purpose = boundary.purpose if boundary.purpose != then.boundary.purpose else None
+        texts.append(prompts.section("notice", prompts.authorized(boundary.grants, purpose)))
+    return brief, [(text, None) for text in texts]
+
+
+def copied(
+    view: View, brief: Brief, parts: Sequence[Part] = (), without: Literal["thinking", "files"] | None = None
+) -> Opening:
+    """The same conversation, so that its cache still hits, with the parts appended.
+
+    Scratch and sensitive results stay behind, since an opening is kept after the session closes.
+    """
+    transcript = view.withholding("scratch", "sensitive").transcript
+    earlier = transcript.messages
+    if without == "files":
+        earlier = messages.without_files(earlier)
+    elif without == "thinking" or transcript.withheld:
+        earlier = messages.without_thinking(earlier)
+    added, tokens = _content(parts)
+    tokens += transcript.most_tokens + len(prompts.WITHHELD) * len(view.private)
+    return view.opening.model_copy(
+        update={
+            "messages": earlier + added,
+            "tokens": tokens,
+            "brief": _without_files(brief),
+            "carry": view.carry,
+        }
+    )
+
+
+def _latest_results(view: View, room_bytes: int) -> list[str]:
+    """The results that the model has yet to act on, or the way to them."""
+    results = list(view.in_step(Returned))
+    texts = []
+    for result in results:
+        if result.private or result.content.files:
+            text = f"Read it with read_result(call_id={to_json(result.call)})."
+        else:
+            text = prompts.shown(_shortened(result.content, room_bytes // len(results)), result.call)
+        outcome = "ok" if result.status == "ok" else "error"
+        texts.append(prompts.section("latest_result", text, tool=result.tool, call_id=result.call, outcome=outcome))
+    return texts
+
+
+def _fitted(unanswered: list[Message], room_bytes: int) -> list[Message]:
+    """The newest messages whole, and the start of those that there is no room for."""
+    fitted: list[Message] = []
+    for said in reversed(unanswered):
+        content = _shortened(_noting_files(said).content, max(room_bytes, 500))
+        room_bytes -= size(content.text)
+        fitted.insert(0, said.model_copy(update={"content": content}))
+    return fitted
+
+
+def _shortened(content: Content, max_bytes: int) -> Content:
+    if size(content.text) <= max_bytes:
+        return content
+    return Content(text=head(content.text, max_bytes), length=content.length or len(content.text))
+
+
+def _without_files(brief: Brief) -> Brief:
+    """Files are shown once, and stay in the entry that brought them."""
+    unanswered = [_noting_files(said) for said in brief.unanswered]
+    return brief.model_copy(update={"task": _noting_files(brief.task), "unanswered": unanswered})
+
+
+def _noting_files(said: Message) -> Message:
+    if not said.content.files:
+        return said
+    return said.model_copy(update={"content": said.content.model_copy(update={"files": None}), "had_files": True})
+
+
+def _content(parts: Sequence[Part]) -> tuple[list[Json], int]:
+    made = [blocks(text, attached) for text, attached in parts]
+    content = [block for some, _ in made for block in some]
+    return [{"role": "user", "content": content}] if content else [], sum(tokens for _, tokens in made)

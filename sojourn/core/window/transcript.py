@@ -1,0 +1,106 @@
+"""Turning a window's entries into the messages that the API is sent.
+
+The same entries always give the same messages, and more entries only ever add to the end.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from sojourn.core.entries import Entry
+from sojourn.core.events import Authorized, Content, Message, Notice, Opening, Received, Replied, Returned
+from sojourn.core.text import size
+from sojourn.core.window import prompts
+from sojourn.core.wire import Json
+
+BLOCK_TOKENS = 50
+"""An upper bound on the framing around one block."""
+BYTES_PER_TOKEN = 4
+"""Typical, and so only for estimates."""
+THINKING = ("thinking", "redacted_thinking")
+
+_NEVER_RAN = Content(text="This call did not finish before the conversation moved on.")
+
+
+@dataclass
+class Transcript:
+    messages: list[Json]
+    measured_tokens: int
+    """What the API reported for everything up to the last reply."""
+    new_tokens: int
+    """An upper bound on the rest."""
+    withheld: bool = False
+    """Whether a result differs from the one that the model saw, which invalidates its later thinking."""
+
+    @property
+    def most_tokens(self) -> int:
+        return self.measured_tokens + self.new_tokens
+
+    @property
+    def likely_tokens(self) -> int:
+        return self.measured_tokens + self.new_tokens // BYTES_PER_TOKEN
+
+
+@dataclass
+class _Since:
+    """What has come since the last reply."""
+
+    reply: Replied | None = None
+    results: dict[str, tuple[Content, bool]] = field(default_factory=dict)
+    said: list[tuple[str, Content | None]] = field(default_factory=list)
+
+
+def render(opening: Opening, entries: Iterable[Entry], private: Mapping[str, Content]) -> Transcript:
+    """`private` holds the scratch and sensitive results that may be shown, by blob."""
+    transcript, since = Transcript(list(opening.messages), 0, opening.tokens), _Since()
+    for entry in entries:
+        match event := entry.event:
+            case Replied():
+                _answer(transcript, since)
+                if any(block["type"] not in THINKING for block in event.blocks):
+                    transcript.messages.append({"role": "assistant", "content": event.blocks})
+                transcript.measured_tokens, transcript.new_tokens = event.context_tokens, 0
+                since.reply, since.results = event, {}
+            case Returned():
+                content = private.get(event.private) if event.private else event.content
+                transcript.withheld |= content is None
+                since.results[event.call] = (content or Content(text=prompts.WITHHELD), event.status != "ok")
+            case Received():
+                since.said.append((prompts.message(message_in(entry, event)), event.content))
+            case Notice():
+                since.said.append((prompts.section("notice", event.text), None))
+            case Authorized():
+                since.said.append((prompts.section("notice", prompts.authorized(event.grants, event.purpose)), None))
+    _answer(transcript, since)
+    return transcript
+
+
+def message_in(entry: Entry, event: Received) -> Message:
+    return Message(id=entry.name, by=event.by, content=event.content)
+
+
+def blocks(text: str, content: Content | None = None) -> tuple[list[Json], int]:
+    """The text and the content's files as blocks, and an upper bound on their tokens."""
+    made, tokens = [prompts.text_block(text)] if text.strip() else [], size(text) + BLOCK_TOKENS
+    for file in (content and content.files) or ():
+        made.append(file.block)
+        tokens += file.tokens + BLOCK_TOKENS
+    return made, tokens
+
+
+def _answer(transcript: Transcript, since: _Since) -> None:
+    """Append the user's message: results first, in the order of the calls, and then whatever was said."""
+    content: list[Json] = []
+    for call in since.reply.calls if since.reply else ():
+        result, failed = since.results.get(call["id"], (_NEVER_RAN, True))
+        made, tokens = blocks(prompts.shown(result, call["id"]), result)
+        block = {"type": "tool_result", "tool_use_id": call["id"], "content": made or prompts.NO_OUTPUT}
+        content.append(block | {"is_error": True} if failed else block)
+        transcript.new_tokens += tokens + len(call["id"]) + BLOCK_TOKENS
+    if since.said and not (since.reply and since.reply.unfinished):
+        for text, attached in since.said:
+            made, tokens = blocks(text, attached)
+            content += made
+            transcript.new_tokens += tokens
+        since.said = []
+    if content:
+        transcript.messages.append({"role": "user", "content": content})

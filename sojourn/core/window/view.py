@@ -1,0 +1,155 @@
+"""Reading a window: all that follows from its entries."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+from sojourn.core.boundary import Boundary, Classification
+from sojourn.core.entries import Entry
+from sojourn.core.events import (
+    Authorized,
+    Brief,
+    CallStatus,
+    Content,
+    Decided,
+    Deed,
+    Evidence,
+    Notice,
+    Opening,
+    Received,
+    Recorded,
+    Reopened,
+    Replied,
+    Returned,
+    Started,
+    Summarised,
+)
+from sojourn.core.text import clip, preview, to_json
+from sojourn.core.window.transcript import Transcript, message_in, render
+from sojourn.core.wire import Json
+
+LISTED_DEEDS = 50
+LISTED_STALE = 50
+
+Kind = TypeVar("Kind", bound=Recorded)
+
+
+@dataclass(frozen=True)
+class View:
+    entries: Sequence[Entry]
+    """From the one that opened the window."""
+    private: Mapping[str, Content] = field(default_factory=dict)
+
+    @property
+    def opened_by(self) -> Started | Summarised | Reopened:
+        first = self.entries[0].event
+        assert isinstance(first, Started | Summarised | Reopened)
+        return first
+
+    @property
+    def opening(self) -> Opening:
+        return self.opened_by.opening
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        return render(self.opening, self.entries, self.private)
+
+    @cached_property
+    def brief(self) -> Brief:
+        return _folded(self.opening.brief, self.entries).model_copy(update={"boundary": self.boundary})
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        boundary = self.opening.brief.boundary
+        for change in self.all(Authorized):
+            boundary = boundary.model_copy(update={"grants": change.grants})
+            if change.purpose is not None:
+                boundary.purpose, boundary.repurposed = change.purpose, boundary.repurposed + 1
+        return boundary
+
+    @cached_property
+    def step(self) -> Sequence[Entry]:
+        """The last reply and what has come since, or nothing if the window has no reply yet."""
+        for index in reversed(range(len(self.entries))):
+            if self.entries[index].header.kind == "reply":
+                return self.entries[index:]
+        return ()
+
+    @property
+    def reply(self) -> Replied | None:
+        return next(self.in_step(Replied), None)
+
+    @property
+    def carry(self) -> Json | None:
+        return self.reply.carry if self.reply else self.opening.carry
+
+    def all(self, kind: type[Kind]) -> Iterator[Kind]:
+        return (entry.event for entry in self.entries if type(entry.event) is kind)
+
+    def in_step(self, kind: type[Kind]) -> Iterator[Kind]:
+        return (entry.event for entry in self.step if type(entry.event) is kind)
+
+    def approvals(self, call: str) -> list[Decided]:
+        """Only those since the last reply, so that a reused call id inherits none."""
+        return [d for d in self.in_step(Decided) if d.call == call and d.ruling == "approved"]
+
+    def withholding(self, *classes: Classification) -> "View":
+        hidden = {result.private for result in self.all(Returned) if result.classification in classes}
+        return replace(self, private={blob: c for blob, c in self.private.items() if blob not in hidden})
+
+
+def deeds_in(entries: Sequence[Entry]) -> list[Deed]:
+    deeds: list[Deed] = []
+    inputs: dict[str, Json] = {}
+    for entry in entries:
+        match event := entry.event:
+            case Replied():
+                inputs = {call["id"]: call["input"] for call in event.calls}
+            case Returned(status="ok" | "raised" | "unknown" | "stopped") if event.effect != "read":
+                arguments = inputs.get(event.call, {}) if event.edited is None else event.edited
+                deeds.append(_deed(event.tool, arguments, event.status))
+    return deeds
+
+
+def deeds_under_way(view: View) -> list[Deed]:
+    """The last reply's calls that have no result yet, and may change the world at any moment."""
+    finished, rules = {result.call for result in view.in_step(Returned)}, view.boundary.rules.tools
+    calls = [call for call in (view.reply.calls if view.reply else ()) if call["id"] not in finished]
+    acting = [call for call in calls if call["name"] in rules and rules[call["name"]].effect != "read"]
+    return [_deed(call["name"], call["input"], "unknown") for call in acting]
+
+
+def _deed(tool: str, arguments: Json, status: CallStatus) -> Deed:
+    return Deed(tool=tool, arguments=clip(to_json(preview(arguments, 300)), 400), status=status)
+
+
+def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
+    """The brief that the next window would open with."""
+    brief, deeds = opened_with.model_copy(), deeds_in(entries)
+    brief.deeds, brief.deed_count = [*brief.deeds, *deeds][-LISTED_DEEDS:], brief.deed_count + len(deeds)
+    for entry in entries:
+        match event := entry.event:
+            case Received():
+                brief.unanswered = [*brief.unanswered, message_in(entry, event)]
+                brief.unseen += 1
+            case Replied():
+                brief.unanswered, brief.unseen = [] if event.ends_turn else brief.unanswered, 0
+            case Returned(pin=(name, value)):
+                brief.pins = {key: kept for key, kept in (brief.pins | {name: value}).items() if kept}
+            case Returned(notes=str(notes)):
+                brief.notes = notes
+    brief.fresh, brief.stale = freshness(opened_with, entries)
+    return brief
+
+
+def freshness(opened_with: Brief, entries: Sequence[Entry]) -> tuple[list[Evidence], list[Evidence]]:
+    """The evidence that has yet to be flagged as stale, and the latest that has been."""
+    fresh, stale = {item.call: item for item in opened_with.fresh}, list(opened_with.stale)
+    for entry in entries:
+        event = entry.event
+        if type(event) is Returned and event.stale_at:
+            fresh[event.call] = Evidence(call=event.call, tool=event.tool, stale_at=event.stale_at)
+        elif type(event) is Notice and event.stale:
+            stale += [fresh.pop(call) for call in event.stale if call in fresh]
+    return list(fresh.values()), stale[-LISTED_STALE:]

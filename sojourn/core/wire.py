@@ -1,0 +1,75 @@
+"""What every model of the wire and the journal has in common."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
+
+from sojourn.core.errors import Refused
+from sojourn.core.text import clean_json, line, size, to_json
+
+Json = dict[str, Any]
+
+
+class Wire(BaseModel):
+    """Written by Sojourn. Unknown fields are ignored, so an older reader can open newer data.
+
+    None is never written: a field that may be None has None as its default.
+    """
+
+    model_config = ConfigDict(defer_build=True)
+
+    def encode(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+
+
+class Given(Wire):
+    """Written by a person. An unknown field is a mistake."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def parse(model: type[Model], data: object, secrets: Sequence[str] = ()) -> Model:
+    """Read JSON from outside, or refuse it in one line."""
+    if not isinstance(data, dict):
+        raise Refused(f"expected one JSON object with the fields {_fields(model)}")
+    try:
+        return model.model_validate(clean_json(data, secrets))
+    except ValidationError as error:
+        unknown = any(p["type"] == "extra_forbidden" and len(p["loc"]) == 1 for p in error.errors())
+        raise Refused(explain(error) + (f" (the fields are {_fields(model)})" if unknown else "")) from None
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's findings on one line, without the input, which may be large or private."""
+    problems = []
+    for problem in error.errors(include_url=False, include_input=False)[:10]:
+        where = ".".join(map(str, problem["loc"]))
+        what = "unknown field" if problem["type"] == "extra_forbidden" else problem["msg"]
+        problems.append(f"{where}: " * bool(where) + what.removeprefix("Value error, "))
+    return line("; ".join(problems), 1_500)
+
+
+def at_most(max_bytes: int, remedy: str) -> AfterValidator:
+    """A bound on the size of text, or of a value as JSON."""
+
+    def check(value: Any) -> Any:
+        found = size(value if isinstance(value, str) else to_json(value))
+        if found > max_bytes:
+            raise ValueError(f"{found:,} bytes is over the limit of {max_bytes:,}; {remedy}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _fields(model: type[BaseModel]) -> str:
+    return ", ".join(name for name, field in model.model_fields.items() if field.repr)
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
+"""An id, or the name of a person, an agent or a tool."""
+
+Note = Annotated[str, at_most(16_384, "shorten it")]

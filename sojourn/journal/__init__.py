@@ -1,0 +1,10 @@
+"""Sessions' records in the store.
+
+journals/SESSION/RUN/entries/N.jsonl   the entries, each written once
+journals/SESSION/RUN/blobs/DIGEST      text and arguments too large for an entry
+journals/SESSION/RUN/temporary/…       scratch and sensitive results, deleted at close
+journals/SESSION/RUN/claims/N          who got to a `once` call first: the tool, or its recovery
+cards/SESSION/RUN                      what finds a session once Temporal has forgotten it
+offshoots/RUN/RUN                      the subagents, successors and forks of a session
+uploads/ID                             a large message on its way in
+"""

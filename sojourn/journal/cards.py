@@ -1,0 +1,71 @@
+"""The catalogue: a card for each session, which outlives both its Temporal history and its erasure."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import datetime
+
+from sojourn.core.inputs import JournalId
+from sojourn.core.wire import Wire
+from sojourn.store import Store, segment
+
+PAGE = 200
+
+
+class Card(Wire):
+    journal: JournalId
+    agent: str
+    owner: str | None = None
+    started_at: datetime
+    relation: str | None = None
+    """How it came from `source`: fork, delegate or handoff."""
+    source: JournalId | None = None
+    closed_at: datetime | None = None
+    stop_reason: str | None = None
+    close_entry: int | None = None
+    erased_at: datetime | None = None
+    erased_by: str | None = None
+
+
+class Cards:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def file(self, card: Card) -> None:
+        """Add a new session's card. A late repeat changes nothing."""
+        if card.source:
+            await self._store.create(f"offshoots/{card.source.run}/{card.journal.run}", card.journal.encode())
+        await self._store.create(_key(card.journal), card.encode())
+
+    async def replace(self, card: Card) -> None:
+        await self._store.put(_key(card.journal), card.encode())
+
+    async def get(self, journal: JournalId) -> Card | None:
+        return await self._read(_key(journal))
+
+    async def of(self, session: str) -> list[Card]:
+        """Every session that has had this id, oldest first."""
+        return await self._read_all(await self._store.list(f"cards/{segment(session)}"))
+
+    async def offshoots(self, journal: JournalId) -> list[Card]:
+        """Its own subagents, successor and forks, oldest first."""
+        links = await asyncio.gather(*map(self._store.get, await self._store.list(f"offshoots/{journal.run}")))
+        return await self._read_all([_key(JournalId.model_validate_json(link)) for link in links if link])
+
+    async def all(self) -> AsyncIterator[Card]:
+        after = ""
+        while keys := await self._store.list("cards", after=after, limit=PAGE):
+            for card in await self._read_all(keys):
+                yield card
+            after = keys[-1]
+
+    async def _read_all(self, keys: list[str]) -> list[Card]:
+        found = await asyncio.gather(*map(self._read, keys))
+        return sorted(filter(None, found), key=lambda card: card.started_at)
+
+    async def _read(self, key: str) -> Card | None:
+        data = await self._store.get(key)
+        return None if data is None else Card.model_validate_json(data)
+
+
+def _key(journal: JournalId) -> str:
+    return f"cards/{segment(journal.session)}/{journal.run}"

@@ -1,0 +1,120 @@
+"""One session's append-only record."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Iterable
+from datetime import UTC, datetime
+
+from sojourn.core.entries import Body, Entry, Slot, Unreadable, compose, decode
+from sojourn.core.events import Content, Event, Returned
+from sojourn.core.inputs import JournalId
+from sojourn.core.text import digest, to_json
+from sojourn.core.window.view import View
+from sojourn.core.wire import Json, Wire
+from sojourn.store import Store, segment
+
+READ_AHEAD = 64
+
+
+class Draft(Wire):
+    """The text so far of the reply that is being written to `position`."""
+
+    position: int
+    text: str
+
+
+class Journal:
+    def __init__(self, store: Store, name: JournalId) -> None:
+        self.store, self.name = store, name
+        self.prefix = f"journals/{segment(name.session)}/{name.run}"
+
+    def key(self, position: int) -> str:
+        return f"{self.prefix}/entries/{position:09d}.jsonl"
+
+    async def append(self, slot: Slot, input_digest: str, event: Event) -> Entry:
+        """Write the event unless the slot is already filled. Either way, return what the slot holds."""
+        data = compose(slot, Body(salt=secrets.token_hex(12), input=input_digest, event=event), datetime.now(UTC))
+        if await self.store.create(self.key(slot.position), data):
+            return decode(data)
+        return await self.read(slot.position)
+
+    async def find(self, position: int) -> Entry | None:
+        data = await self.store.get(self.key(position))
+        try:
+            return None if data is None else decode(data)
+        except Unreadable as problem:
+            raise Unreadable(f"Entry {position} of session {self.name.session} {problem}.") from None
+
+    async def read(self, position: int) -> Entry:
+        entry = await self.find(position)
+        if entry is None:
+            raise self.missing(position)
+        return entry
+
+    async def find_all(self, positions: Iterable[int]) -> list[Entry | None]:
+        return await asyncio.gather(*map(self.find, positions))
+
+    async def scan(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Entry]:
+        """The entries in order, up to `stop` or the first that is not yet written."""
+        while stop is None or start < stop:
+            batch = range(start, start + READ_AHEAD if stop is None else min(stop, start + READ_AHEAD))
+            for entry in await self.find_all(batch):
+                if entry is None:
+                    return
+                yield entry
+            start = batch.stop
+
+    async def view(self, window: int, stop: int) -> View:
+        """The window that opened at that position, as it was before `stop`."""
+        first, *rest = await self.find_all(range(window, max(stop, window + 1)))
+        if first is None:
+            raise self.missing(window)
+        entries = [first, *filter(None, rest)]
+        return View(entries, await self.private(entries))
+
+    async def private(self, entries: Iterable[Entry]) -> dict[str, Content]:
+        """Those of the entries' scratch and sensitive results that have not been deleted."""
+        names = [e.event.private for e in entries if type(e.event) is Returned and e.event.private]
+        found = await asyncio.gather(*map(self.fetch, names)) if names else []
+        return {name: Content.model_validate(kept) for name, kept in zip(names, found, strict=True) if kept}
+
+    async def keep(self, value: Json, *, temporary: bool = False) -> str:
+        """Store a blob, and return its name: a salted digest, which the entry that cites it vouches for."""
+        data = to_json({"salt": secrets.token_hex(12), "value": value}).encode()
+        name = f"{'temporary' if temporary else 'blobs'}/{digest(data)}"
+        await self.store.create(f"{self.prefix}/{name}", data)
+        return name
+
+    async def fetch(self, name: str) -> Json | None:
+        data = await self.store.get(f"{self.prefix}/{name}")
+        if data is not None and not name.endswith(digest(data)):
+            raise Unreadable(f"{name} of session {self.name.session} was altered; restore it from a backup.")
+        return None if data is None else dict(json.loads(data)["value"])
+
+    async def whole_text(self, content: Content) -> str:
+        kept = content.whole and await self.fetch(content.whole)
+        return str(kept["text"]) if kept else content.text
+
+    async def claim(self, position: int, claimant: str) -> str:
+        """Return whoever claimed the position first. Claims outlive the session, as a frozen worker may."""
+        key = f"{self.prefix}/claims/{position:09d}"
+        if await self.store.create(key, claimant.encode()):
+            return claimant
+        return (await self.store.get(key) or b"").decode()
+
+    async def show_draft(self, draft: Draft) -> None:
+        await self.store.put(f"{self.prefix}/temporary/draft", draft.encode())
+
+    async def draft(self) -> Draft | None:
+        data = await self.store.get(f"{self.prefix}/temporary/draft")
+        return None if data is None else Draft.model_validate_json(data)
+
+    async def delete_temporary(self) -> None:
+        await self.store.delete(f"{self.prefix}/temporary")
+
+    def missing(self, position: int) -> Unreadable:
+        return Unreadable(
+            f"The store at {self.store.location} lacks entry {position} of session {self.name.session}. "
+            "Set SOJOURN_STORE to the store that the session began in."
+        )

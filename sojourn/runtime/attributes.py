@@ -1,0 +1,61 @@
+"""Registering the search attributes. A workflow that set an unknown one could never go on."""
+
+import asyncio
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from sojourn.core.errors import SojournError
+from sojourn.core.visibility import SEARCH_ATTRIBUTES
+
+_TYPES = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in SEARCH_ATTRIBUTES}
+_LOOKS = 100
+
+
+async def register_search_attributes(client: Client) -> None:
+    """Return once they can be used. Where this client may not register them, say how an operator can."""
+    refusal = None
+    try:
+        found = await client.operator_service.list_search_attributes(
+            ListSearchAttributesRequest(namespace=client.namespace)
+        )
+        known = found.custom_attributes
+        if clashing := [name for name, kind in _TYPES.items() if name in known and known[name] != kind]:
+            raise SojournError(f"{', '.join(clashing)} is registered with another type. Remove it. {_by_hand(client)}")
+        if missing := {name: kind for name, kind in _TYPES.items() if name not in known}:
+            await client.operator_service.add_search_attributes(
+                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
+            )
+    except RPCError as error:
+        refusal = error  # Temporal Cloud has no operator service, and two workers may race to register.
+    # A cluster's other hosts hear of new attributes after a few seconds.
+    for _ in range(_LOOKS // 10 if refusal else _LOOKS):
+        if await _usable(client):
+            return
+        await asyncio.sleep(0.2)
+    cause = f" and could not be registered ({refusal.message})" if refusal else ""
+    raise SojournError(f"Sojourn's search attributes are missing from {client.namespace!r}{cause}. {_by_hand(client)}")
+
+
+async def _usable(client: Client) -> bool:
+    try:
+        await client.count_workflows(" AND ".join(f"{name} IS NOT NULL" for name in _TYPES))
+    except RPCError as error:
+        if error.status == RPCStatusCode.INVALID_ARGUMENT:
+            return False
+        raise SojournError(
+            f"Temporal refused namespace {client.namespace!r}: {error.message} Check TEMPORAL_NAMESPACE and the key."
+        ) from None
+    return True
+
+
+def _by_hand(client: Client) -> str:
+    kinds = {key.name: key.indexed_value_type.name.title() for key in SEARCH_ATTRIBUTES}
+    cloud = " ".join(f"--sa {name}={kind}" for name, kind in kinds.items())
+    cluster = " ".join(f"--name {name} --type {kind}" for name, kind in kinds.items())
+    return (
+        f"On Temporal Cloud, run `tcld namespace search-attributes add --namespace {client.namespace} {cloud}`; "
+        f"on a cluster, `temporal operator search-attribute create --namespace {client.namespace} {cluster}`."
+    )

@@ -1,0 +1,77 @@
+"""`SojournPlugin`: a team's agents on the team's own Temporal client and worker."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
+from datetime import timedelta
+from inspect import signature
+from typing import Any, cast
+
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from sojourn.activities.deployment import Deployment
+from sojourn.activities.registry import activities_of
+from sojourn.agent.agent import Agent
+from sojourn.agent.app import App
+from sojourn.agent.tools import DEFAULT_TIMEOUT, BaseTool
+from sojourn.core.wire import Wire
+from sojourn.runtime import settings
+from sojourn.runtime.attributes import register_search_attributes
+from sojourn.workflows.session import AgentSession
+
+
+class SojournPlugin(SimplePlugin):
+    """Give it to a `Worker`, a `Client` or a `Replayer`. It leaves the data converter and codec as they are."""
+
+    def __init__(self, agents: Iterable[Agent] | App, *, store: settings.StoreLike | None = None) -> None:
+        self.app = agents if isinstance(agents, App) else App(agents)
+        self._deployment = Deployment(self.app, settings.store(store))
+        self.started = asyncio.Event()
+        """Set once a worker has registered the search attributes and entered the lifespans."""
+        _build_schemas(Wire)
+        super().__init__(
+            "sojourn",
+            activities=activities_of(self._deployment),
+            workflows=[AgentSession],
+            workflow_runner=_passing_sojourn_through,
+        )
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        """Change three of the SDK's defaults. A value that the team chose stays."""
+        tools = [tool for agent in self.app.agents.values() for tool in agent.tools if isinstance(tool, BaseTool)]
+        wanted = {
+            # Running tools may finish.
+            "graceful_shutdown_timeout": max([DEFAULT_TIMEOUT, *(tool.timeout for tool in tools)]),
+            # A dead worker's sessions move quickly, and a busy worker has room to be late with a heartbeat.
+            "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
+            "max_heartbeat_throttle_interval": timedelta(seconds=1),
+        }
+        options, defaults = (
+            cast(dict[str, Any], super().configure_worker(config)),
+            signature(Worker).parameters,
+        )
+        options |= {name: value for name, value in wanted.items() if options[name] == defaults[name].default}
+        return cast(WorkerConfig, options)
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        await register_search_attributes(worker.client)
+        async with self._deployment.running():
+            self.started.set()
+            await next(worker)
+
+
+def _passing_sojourn_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """Its workflow code keeps no global state, and importing it afresh for every run is slow."""
+    runner = runner or SandboxedWorkflowRunner()
+    if isinstance(runner, SandboxedWorkflowRunner):
+        return replace(runner, restrictions=runner.restrictions.with_passthrough_modules("sojourn"))
+    return runner
+
+
+def _build_schemas(model: type[Wire]) -> None:
+    """They are built on first use, which must not be inside a workflow task."""
+    model.model_rebuild()
+    for subclass in model.__subclasses__():
+        _build_schemas(subclass)

@@ -1,0 +1,78 @@
+"""Running a worker until it is told to stop."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from sojourn.agent.app import App
+from sojourn.runtime import settings
+from sojourn.runtime.connection import connect
+from sojourn.runtime.plugin import SojournPlugin
+
+logger = logging.getLogger("sojourn.worker")
+
+MAX_ACTIVITIES = 500
+"""At once. Nearly all of their time is spent waiting for the model or a tool."""
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+async def run_worker(app: App) -> None:
+    """Serve the app with the environment's settings, until SIGTERM or Ctrl-C."""
+    with stop_signals() as stop:
+        async with connect() as connection, working(app, connection.client) as worker:
+            logger.info("Serving %s on task queue %s.", ", ".join(app.agents), worker.task_queue)
+            await stop.wait()
+            logger.info("Stopping once the running calls have finished. Signal again to stop now.")
+
+
+@asynccontextmanager
+async def working(
+    app: App,
+    client: Client,
+    *,
+    store: settings.StoreLike | None = None,
+    task_queue: str | None = None,
+    **options: Any,
+) -> AsyncIterator[Worker]:
+    """A worker that is up by the time that this yields. If it fails, its error is raised from the block."""
+    plugin = SojournPlugin(app, store=store)
+    options.setdefault("max_concurrent_activities", MAX_ACTIVITIES)
+    worker = Worker(client, task_queue=settings.task_queue(task_queue), plugins=[plugin], **options)
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(worker.run())
+            await plugin.started.wait()
+            try:
+                yield worker
+            finally:
+                if not running.done():
+                    await worker.shutdown()
+                    await asyncio.wait([running])  # Lifespans close after the worker has.
+    except BaseExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+
+
+@contextmanager
+def stop_signals() -> Iterator[asyncio.Event]:
+    """The first signal sets the event. A second ends the process there and then, which loses nothing."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_signal(number: int) -> None:
+        if stop.is_set():
+            os._exit(128 + number)
+        stop.set()
+
+    for number in STOP_SIGNALS:
+        loop.add_signal_handler(number, on_signal, number)
+    try:
+        yield stop
+    finally:
+        for number in STOP_SIGNALS:
+            loop.remove_signal_handler(number)

@@ -1,0 +1,21 @@
+"""`Sessions`: the async client behind the command line, the web page and the triggers."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self
+
+from sojourn.runtime.connection import connect
+from sojourn.sessions.listing import Listing
+from sojourn.sessions.operating import Operating
+from sojourn.sessions.starting import Starting
+
+
+class Sessions(Starting, Listing, Operating):
+    """Start, list, read, steer and fork sessions. Build it on your own Temporal client, or use `connect`."""
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls) -> AsyncIterator[Self]:
+        """With the environment's settings. If they name no Temporal server, this folder's embedded one."""
+        async with connect() as connection:
+            yield cls(connection.client)

@@ -1,0 +1,148 @@
+"""Running real sessions from plain, synchronous tests."""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from datetime import timedelta
+from typing import Any, Literal, Self, TypeVar
+
+from anyio.from_thread import BlockingPortal
+from temporalio.client import Client
+
+from sojourn.agent.agent import Agent
+from sojourn.agent.app import App
+from sojourn.core.entries import Entry
+from sojourn.core.status import Pending, Status
+from sojourn.runtime import settings
+from sojourn.runtime.worker import working
+from sojourn.sessions.client import Sessions
+
+T = TypeVar("T")
+
+
+class Stage:
+    """A task queue and a store of its own on a real Temporal server, and a worker in this process."""
+
+    patience = 60.0
+    """Seconds that any wait may take before it fails the test."""
+
+    def __init__(self, portal: BlockingPortal, client: Client, store: settings.StoreLike) -> None:
+        self._portal, self._worker = portal, ExitStack()
+        self._served: dict[str, Agent] = {}
+        self.sessions = Sessions(client, store=store, task_queue=f"test-{uuid.uuid4().hex}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_worker()
+
+    def start(self, agent: Agent, message: str = "Go.", **options: Any) -> "StagedSession":
+        """Serve the agent if need be, and start a session. `options` are those of `Start`."""
+        if self._served.get(agent.name) is not agent:
+            self.serve(*(self._served | {agent.name: agent}).values())
+        return self.session(self.run(self.sessions.start(agent.name, message, **options)))
+
+    def serve(self, *agents: Agent) -> None:
+        """Replace the worker with a fresh one that serves these agents, as a deploy would."""
+        self.stop_worker()
+        sessions, app = self.sessions, App(agents)
+        worker = working(
+            app,
+            sessions.client,
+            store=sessions.store,
+            task_queue=sessions.task_queue,
+            graceful_shutdown_timeout=timedelta(milliseconds=200),
+        )
+        self._worker.enter_context(self._portal.wrap_async_context_manager(worker))
+        self._served = app.agents
+
+    def stop_worker(self) -> None:
+        self._worker.close()
+        self._served = {}
+
+    def session(self, session_id: str) -> "StagedSession":
+        return StagedSession(self, session_id)
+
+    def run(self, work: Awaitable[T]) -> T:
+        """Wait for anything async, such as a method of `self.sessions`."""
+
+        async def bounded() -> T:
+            return await asyncio.wait_for(work, self.patience)
+
+        return self._portal.call(bounded)
+
+
+class StagedSession:
+    """A decision waits for its request to open. Pass the request if there may be several."""
+
+    def __init__(self, stage: Stage, session_id: str) -> None:
+        self.id, self._run, self._sessions = session_id, stage.run, stage.sessions
+
+    def status(self) -> Status:
+        return self._run(self._sessions.status(self.id))
+
+    def until(self, condition: Callable[[Status], object]) -> Status:
+        """Wait for a status that meets the condition. Fails if the session closes or stalls first."""
+        latest: list[Status] = []
+
+        async def watch() -> Status | None:
+            async for status in self._sessions.changes(self.id):
+                latest[:] = [status]
+                if condition(status):
+                    return status
+            return None
+
+        try:
+            found = self._run(watch())
+        except TimeoutError:
+            found = None
+        if found is None:
+            raise AssertionError(f"The session never got there. It stands at: {latest and latest[0]!r}")
+        return found
+
+    def result(self) -> Status:
+        """Wait for the session to close."""
+        self.until(lambda status: status.state == "closed")
+        return self._run(self._sessions.result(self.id))
+
+    def pending(self, count: int = 1) -> list[Pending]:
+        """Wait until exactly that many requests are open."""
+        return self.until(lambda status: len(status.pending) == count).pending
+
+    def idle(self, *, turns: int = 1) -> Status:
+        """Wait until a session with `keep_open` has finished that many turns."""
+        return self.until(lambda status: status.state == "idle" and status.turns >= turns)
+
+    def entries(self) -> list[Entry]:
+        async def read() -> list[Entry]:
+            return [entry async for entry in self._sessions.entries(self.id)]
+
+        return self._run(read())
+
+    def approve(self, request: Pending | None = None, *, by: str = "test", **options: Any) -> None:
+        self._run(self._sessions.approve(*self._address(request), by=by, **options))
+
+    def deny(self, request: Pending | None = None, *, by: str = "test", **options: Any) -> None:
+        self._run(self._sessions.deny(*self._address(request), by=by, **options))
+
+    def answer(self, text: str, request: Pending | None = None, *, by: str = "test") -> None:
+        self._run(self._sessions.answer(*self._address(request), text, by=by))
+
+    def resolve(
+        self,
+        outcome: Literal["happened", "retry"],
+        request: Pending | None = None,
+        *,
+        by: str = "test",
+        **options: Any,
+    ) -> None:
+        self._run(self._sessions.resolve(*self._address(request), outcome, by=by, **options))
+
+    def send(self, text: str, *, by: str = "test", **options: Any) -> None:
+        self._run(self._sessions.send(self.id, text, by=by, **options))
+
+    def _address(self, request: Pending | None) -> tuple[str, str]:
+        request = request or self.pending()[0]
+        return request.session, request.id

@@ -1,0 +1,199 @@
+"""The life of a session: open, take turns, close.
+
+Each pass of the loop does one thing that `State` calls for and keeps nothing in local variables, so a new
+run picks up exactly where the last one stopped.
+"""
+
+from contextlib import suppress
+
+from temporalio import workflow
+
+from sojourn.core import contracts
+from sojourn.core.contracts import Activity, Answered, Ask, Close, Open, Reopen, Reopening
+from sojourn.core.events import Purpose
+from sojourn.core.session import control, replies
+from sojourn.core.session.state import State
+from sojourn.core.status import FINISHED
+
+from .calls import CallRunner
+from .family import Family
+from .scribe import Scribe
+from .waiting import Pace, Unwind, until
+
+
+class Loop:
+    def __init__(self, state: State, pace: Pace, scribe: Scribe, family: Family) -> None:
+        self._state, self._pace, self._scribe, self._family = state, pace, scribe, family
+        self._calls = CallRunner(state, pace, scribe, family)
+
+    async def run(self) -> None:
+        """Work until the session has a reason to end, or this run has gone on long enough."""
+        try:
+            await self._open()
+            while True:
+                await self._advance()
+        except Unwind:
+            return
+
+    async def _advance(self) -> None:
+        state = self._state
+        if state.calls:
+            return await self._calls.run()
+        await self._pace.wait(self._pace.clear)
+        if not self._pace.clear():
+            return None
+        if state.not_before:
+            return await self._back_off()
+        if state.reopen:
+            return await self._reopen_window(state.reopen)
+        if state.compact and not state.unfinished:
+            return await self._compact()
+        match state.phase:
+            case "work":
+                return await self._take_step()
+            case "judge":
+                return await self._check_goal()
+            case "review":
+                return await self._await_review()
+            case "rest":
+                return await self._rest()
+
+    async def _open(self) -> None:
+        state = self._state
+        if state.input is None:
+            return
+        task = Open(slot=state.slot(), input=state.input, started_at=state.started_at)
+        opened = await self._scribe.complete(contracts.OPEN_SESSION, task, "open", unless=lambda: state.ending)
+        state.input, state.profile = None, opened.profile
+        state.owner, state.purpose = opened.owner, state.purpose or opened.purpose
+        if opened.refusal:
+            state.end("refused", opened.refusal)
+
+    async def _take_step(self) -> None:
+        state = self._state
+        if (most := state.limits.steps) is not None and state.steps >= most:
+            return control.reach_limit(state, "steps", workflow.now())
+        if (every := state.profile and state.profile.drift_every) and state.steps >= state.drift_checked_at + every:
+            return await self._check_drift()
+        control.warn_if_low(state, workflow.now())
+        if state.outbox:
+            return None
+        # Messages wait while the API is part-way through a reply.
+        position, in_prompt = state.chain.taken, 0 if state.unfinished else state.unseen
+        answer = await self._ask(contracts.CALL_MODEL, "step", f"step {state.steps + 1}")
+        if answer and answer.calls is not None:
+            state.unseen -= in_prompt
+            replies.take_reply(state, answer, position, workflow.now())
+        return None
+
+    async def _compact(self) -> None:
+        state, position = self._state, self._state.chain.taken
+        if await self._ask(contracts.SUMMARISE, "summary", f"compaction {state.compactions + 1}"):
+            state.window, state.compact, state.compactions = position, False, state.compactions + 1
+
+    async def _reopen_window(self, how: Reopening) -> None:
+        state = self._state
+        task = Reopen(slot=state.slot(), **dict(how))
+        label = "reopen the window" if how.checkpoint is None else f"rewind to {how.checkpoint}"
+        await self._scribe.complete(contracts.REOPEN_WINDOW, task, label)
+        state.window = task.slot.position
+        if state.reopen is how:
+            state.reopen = None
+        if how.checkpoint is not None:
+            replies.take_rewind(state)
+
+    async def _check_goal(self) -> None:
+        state = self._state
+        rounds = state.profile.rounds if state.profile else 0
+        if not rounds:
+            state.phase = "review"
+        elif (answer := await self._ask(contracts.JUDGE, "goal", f"goal, round {state.round}")) and answer.verdict:
+            replies.take_goal_verdict(state, answer.verdict, rounds)
+
+    async def _check_drift(self) -> None:
+        if (answer := await self._ask(contracts.JUDGE, "drift", "drift check")) and answer.verdict:
+            replies.take_drift_verdict(self._state, answer.verdict, workflow.now())
+
+    async def _await_review(self) -> None:
+        state = self._state
+        if not (state.final and state.final.review):
+            state.phase = "rest"
+        elif not state.requests:
+            state.open_request(state.final.review, workflow.now())
+        else:
+            await self._pace.wait(lambda: not state.requests)
+
+    async def _rest(self) -> None:
+        """Between turns: take the next message, wait for one, or finish."""
+        state = self._state
+        if state.unseen:
+            state.round = 1
+            return state.begin_turn()
+        if state.keep_open:
+            state.idle_since = state.idle_since or workflow.now()
+            latest = None if state.keep_open is True else state.idle_since + state.keep_open
+            await self._pace.wait(self._wanted, latest=latest, label="wait for a message")
+        if not self._wanted():
+            state.end("goal_met" if state.goal_met else "done")
+        return None
+
+    def _wanted(self) -> bool:
+        return bool(self._state.unseen or self._state.compact or self._state.reopen)
+
+    async def _ask(self, activity: Activity[Ask, Answered], purpose: Purpose, label: str) -> Answered | None:
+        """One attempt, within what is left of the budget. None means that it met a setback."""
+        state = self._state
+        task = Ask(
+            slot=state.slot(),
+            purpose=purpose,
+            allowance=state.allowance,
+            tries=dict(state.tries) or None,
+            context_tokens=state.context_tokens,
+            suspects=list(state.suspects) or None,
+            reply_entry=state.reply_entry if purpose == "goal" else None,
+        )
+        answer = await self._scribe.attempt(activity, task, label)
+        if answer.spend:
+            state.spent += answer.spend
+        if answer.setback:
+            replies.take_setback(state, answer.setback, workflow.now(), workflow.random().random())
+            return None
+        state.tries = {}
+        return answer
+
+    async def _back_off(self) -> None:
+        state = self._state
+        label = "try again after a fault" if state.fault else "back off"
+        await self._pace.wait(lambda: not state.not_before, latest=state.not_before, label=label)
+        state.not_before = state.fault = None
+
+    async def close(self) -> None:
+        """Record the end, unless a message comes just in time for a finished session to go on."""
+        state = self._state
+        control.wind_up(state, workflow.now())
+        await self.settle()
+        if state.profile and not (self._recalled() or self._scribe.broken):
+            task = Close(status=state.status(closed=True), slot=state.slot())
+            with suppress(Unwind):
+                await self._scribe.complete(contracts.CLOSE_SESSION, task, "close")
+            await self.settle()
+            # Closing deleted the scratch results, so the window could not go on as it is.
+            state.reopen = state.reopen or Reopening()
+        if self._recalled():
+            state.ending = None
+        else:
+            state.closed = True
+
+    def _recalled(self) -> bool:
+        state = self._state
+        return bool(state.unseen and state.ending and state.ending.reason in FINISHED)
+
+    async def settle(self) -> None:
+        """Wait until nothing is in flight, and the journal has all that it can take."""
+        state, pace = self._state, self._pace
+
+        def unwritten() -> bool:
+            waiting = state.outbox or (state.notifications and not pace.continuing)
+            return bool(waiting and state.profile and not self._scribe.broken)
+
+        await until(lambda: not (pace.in_flight or unwritten() or self._family.relaying))
