@@ -1,13 +1,30 @@
-"""The `sojourn` command."""
+"""The `sojourn` command: thin callers of `Sessions`. `commands` lists them.
 
-import asyncio
-import logging
+Every command's module is imported at start-up, so each imports what is slow (Temporal, Anthropic's SDK, the
+worker) inside the function that needs it.
+"""
+
 import sys
+
+import typer
+
+from sojourn.cli.commands import sojourn
+from sojourn.cli.output import err
+from sojourn.core.errors import SojournError
 
 
 def main() -> None:
-    from sojourn.agent.app import App
-    from sojourn.runtime.worker import run_worker
+    """Whatever a person can put right is one line on stderr."""
+    try:
+        code = sojourn(sys.argv[1:] or ["--help"], prog_name="sojourn", standalone_mode=False)
+    except SojournError as error:
+        code = _complain(str(error), 1)
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "sojourn")
+        code = _complain(f"{error.format_message()} See `{command} --help`.", error.exit_code)
+    sys.exit(code)
 
-    logging.basicConfig(level=logging.INFO)
-    asyncio.run(run_worker(App.load(sys.argv[2])))
+
+def _complain(problem: str, code: int) -> int:
+    err.line(("error: ", "bold red"), " ".join(problem.split()))
+    return code

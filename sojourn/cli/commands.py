@@ -1,0 +1,53 @@
+"""Every command, as `sojourn --help` lists them."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from sojourn.cli import deciding, reading, serving, starting, steering
+from sojourn.cli.groups import group
+from sojourn.cli.output import out
+
+sojourn = group(
+    "sojourn",
+    "Claude agent sessions as durable Temporal workflows.",
+    {
+        "Run": [
+            serving.dev,
+            serving.worker,
+            starting.start,
+            starting.fork,
+        ],
+        "Look": [
+            reading.ls,
+            reading.show,
+            reading.checkpoints,
+        ],
+        "Decide": [deciding.approvals, deciding.approve, deciding.deny, deciding.answer, deciding.resolve],
+        "Steer": [
+            steering.send,
+            steering.pause,
+            steering.resume,
+            steering.stop,
+            steering.set_limits,
+            steering.compact,
+            steering.rewind,
+            steering.authorize,
+        ],
+    },
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        out.line(f"sojourn {version('sojourn')}")
+        raise Exit
+
+
+@sojourn.callback()
+def _options(
+    version: Annotated[bool, Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass

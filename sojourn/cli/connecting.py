@@ -1,0 +1,35 @@
+"""How a command reaches its sessions."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sojourn.sessions.client import Sessions
+
+
+@asynccontextmanager
+async def connected(*, to_start: bool = False) -> AsyncIterator["Sessions"]:
+    """Only a command that starts something may make `.sojourn/`. Where there is none, the rest get an empty server."""
+    from temporalio.client import Client
+
+    from sojourn.sessions.client import Sessions
+
+    if to_start or _has_temporal():
+        async with Sessions.connect() as sessions:
+            yield sessions
+    else:
+        from sojourn.runtime.embedded import temporary_server
+
+        async with temporary_server() as server:
+            yield Sessions(await Client.connect(server.address))
+
+
+def _has_temporal() -> bool:
+    from temporalio.envconfig import ClientConfig
+
+    from sojourn.runtime import settings
+
+    with suppress(RuntimeError):  # Connecting reports settings that cannot be read.
+        return settings.HOME.exists() or bool(ClientConfig.load_client_connect_config().get("target_host"))
+    return True

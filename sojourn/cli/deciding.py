@@ -1,0 +1,90 @@
+"""The inbox, and the commands that decide a request."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from sojourn.cli import typed
+from sojourn.cli.connecting import connected
+from sojourn.cli.options import AsJson, By, Note, SessionId
+from sojourn.cli.output import err, out
+from sojourn.cli.receipts import acknowledge
+from sojourn.cli.views import show_choices, show_request
+
+RequestId = Annotated[str, Argument(metavar="REQUEST", help="The request's id, from `sojourn approvals`.")]
+
+
+async def approvals(
+    owner: Annotated[str | None, Option(metavar="NAME", help="Only this owner's.")] = None, as_json: AsJson = False
+) -> None:
+    """List every open request, the most urgent first."""
+    async with connected() as sessions:
+        requests = sorted([request async for request in sessions.inbox(owner=owner)], key=lambda r: r.expires_at)
+    if as_json:
+        out.json(requests)
+        return
+    for request in requests:
+        if request is not requests[0]:
+            out.line()
+        show_request(out, request)
+        show_choices(out, request)
+    if not requests:
+        err.line("Nothing is waiting for a person.")
+
+
+async def approve(
+    session: SessionId,
+    request: RequestId,
+    *,
+    arguments: Annotated[
+        str | None, Option(metavar="JSON", help="Replace all of the call's arguments; - reads stdin.")
+    ] = None,
+    note: Note = None,
+    by: By,
+    as_json: AsJson = False,
+) -> None:
+    """Approve a tool call, or a reply that is in review."""
+    edited = None if arguments is None else typed.json_object(typed.message(arguments), "--arguments")
+    async with connected() as sessions:
+        carried_out = await sessions.approve(session, request, by=by, note=note, arguments=edited)
+    acknowledge(session, f"Approved {request} as {by}.", carried_out, as_json=as_json)
+
+
+async def deny(session: SessionId, request: RequestId, *, note: Note = None, by: By, as_json: AsJson = False) -> None:
+    """Deny any request. The model sees the note."""
+    async with connected() as sessions:
+        carried_out = await sessions.deny(session, request, by=by, note=note)
+    acknowledge(session, f"Denied {request} as {by}.", carried_out, as_json=as_json)
+
+
+async def answer(
+    session: SessionId,
+    request: RequestId,
+    text: Annotated[str, Argument(metavar="TEXT", help="The answer, or - to read it from stdin.")],
+    *,
+    by: By,
+    as_json: AsJson = False,
+) -> None:
+    """Answer the agent's question."""
+    text = typed.message(text)
+    async with connected() as sessions:
+        carried_out = await sessions.answer(session, request, text, by=by)
+    acknowledge(session, f"Answered {request} as {by}.", carried_out, as_json=as_json)
+
+
+async def resolve(
+    session: SessionId,
+    request: RequestId,
+    outcome: Annotated[
+        Literal["happened", "retry"],
+        Argument(metavar="OUTCOME", help="happened, or retry to run it again.", case_sensitive=False),
+    ],
+    *,
+    note: Note = None,
+    by: By,
+    as_json: AsJson = False,
+) -> None:
+    """Settle a call whose outcome is unknown."""
+    async with connected() as sessions:
+        carried_out = await sessions.resolve(session, request, outcome, by=by, note=note)
+    acknowledge(session, f"Resolved {request} ({outcome}) as {by}.", carried_out, as_json=as_json)

@@ -1,0 +1,63 @@
+"""The commands that look at sessions. They need no worker."""
+
+from typing import Annotated
+
+from typer import Option
+
+from sojourn.cli.connecting import connected
+from sojourn.cli.options import AsJson, SessionId
+from sojourn.cli.output import ago, dollars, err, local_time, out
+from sojourn.cli.views import show_status, standing
+from sojourn.core.status import Status
+
+LISTED = 100
+
+
+async def ls(
+    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's.")] = None,
+    owner: Annotated[str | None, Option(metavar="NAME", help="Only this owner's.")] = None,
+    state: Annotated[str | None, Option(metavar="WORD", help="running, waiting, idle, paused or closed.")] = None,
+    limit: Annotated[int, Option(metavar="N", min=0, help="List at most this many; 0 lists all.")] = LISTED,
+    as_json: AsJson = False,
+) -> None:
+    """List sessions: the open ones, then the newest."""
+    found: list[Status] = []
+    async with connected() as sessions:
+        async for status in sessions.list(agent=agent, owner=owner, state=state and state.strip().lower()):
+            if limit and len(found) == limit:
+                err.line((f"These are the first {limit:,}; --limit 0 lists them all.", "dim"))
+                break
+            found.append(status)
+    if as_json:
+        out.json(found)
+    elif found:
+        rows = [
+            (s.id, s.agent, standing(s), f"{s.steps:,}", dollars(s.spent.usd), s.owner or "-", ago(s.started_at))
+            for s in found
+        ]
+        out.table(("id", "agent", "state", "steps", "spent", "owner", "started"), rows)
+    else:
+        err.line("No session matches." if agent or owner or state else "No sessions yet; `sojourn run` starts one.")
+
+
+async def show(session: SessionId, as_json: AsJson = False) -> None:
+    """Show where a session stands, and what it is waiting for."""
+    async with connected() as sessions:
+        status = await sessions.status(session)
+        if as_json:
+            out.json(status)
+        else:
+            show_status(out, status)
+
+
+async def checkpoints(session: SessionId, as_json: AsJson = False) -> None:
+    """List the points that a session can fork from or rewind to."""
+    async with connected() as sessions:
+        found = await sessions.checkpoints(session)
+    if as_json:
+        out.json(found)
+    elif found:
+        rows = [(str(c.number), str(c.turn), local_time(c.at), dollars(c.usd), c.what) for c in found]
+        out.table(("number", "turn", "time", "spent", "after"), rows)
+    else:
+        err.line("No checkpoints yet: the session has not begun.")

@@ -1,0 +1,138 @@
+"""How a status and a request read on a terminal."""
+
+import json
+from datetime import timedelta
+
+from sojourn.cli.escaping import suggest
+from sojourn.cli.output import Part, Screen, ago, counted, dollars, local_time, time_left
+from sojourn.core.durations import spell
+from sojourn.core.limits import UNLIMITED
+from sojourn.core.status import Pending, Status
+from sojourn.core.text import to_json
+from sojourn.core.wire import Json
+
+_STATE_STYLES = {"running": "cyan", "waiting": "yellow", "paused": "yellow", "idle": "blue"}
+_HEADLINES = {
+    "tool": "Approve {tool}?",
+    "review": "Accept this reply?",
+    "question": "The agent has a question",
+    "unknown": "Did {tool} happen?",
+    "limit": "Raise the limit?",
+}
+
+
+def standing(status: Status) -> Part:
+    """Its state or, once closed, the reason."""
+    if status.state != "closed":
+        return status.state, _STATE_STYLES.get(status.state, "")
+    well = status.finished or status.stop_reason == "handed_off"
+    return status.stop_reason or "closed", "green" if well else "red"
+
+
+def show_status(screen: Screen, status: Status) -> None:
+    limits, spent, is_open = status.limits or UNLIMITED, status.spent, status.state != "closed"
+    usd = _against(dollars(spent.usd), None if limits.usd is None else dollars(limits.usd))
+    unconfirmed = f", and up to {dollars(spent.unconfirmed_usd)} unconfirmed" if spent.unconfirmed_usd else ""
+    cached = f" ({spent.cache_read_tokens:,} read from the cache)" if spent.cache_read_tokens else ""
+    compactions = f", {counted(status.compactions, 'compaction')}" if status.compactions else ""
+    screen.line((status.id, "bold"), "  " if is_open else "  closed: ", standing(status))
+    screen.fields(
+        [
+            ("detail", status.detail),
+            ("agent", status.agent),
+            ("owner", status.owner),
+            ("purpose", status.purpose),
+            ("parent", status.parent),
+            ("successor", status.successor),
+            ("started", f"{local_time(status.started_at)}, {ago(status.started_at)}"),
+            ("deadline", time_left(status.deadline) if is_open and status.deadline else None),
+            ("spent", usd + unconfirmed),
+            ("tokens", _against(spent.tokens, limits.tokens) + cached),
+            ("steps", f"{_against(status.steps, limits.steps)}, in {counted(status.turns, 'turn')}{compactions}"),
+            ("reply", status.reply if status.output is None else None),
+            ("output", None if status.output is None else json.dumps(status.output, indent=2, ensure_ascii=False)),
+        ],
+        indent=2,
+    )
+    show_way_on(screen, status)
+    for request in status.pending:
+        screen.line()
+        show_request(screen, request)
+        show_choices(screen, request)
+
+
+def show_way_on(screen: Screen, status: Status) -> None:
+    """The command that moves a paused or idle session on."""
+    if status.state == "paused":
+        screen.command("to go on", suggest("resume", status.id), indent=2)
+    elif status.state == "idle":
+        screen.command("to go on", suggest("send", status.id, "MESSAGE"), indent=2)
+
+
+def show_request(screen: Screen, request: Pending) -> None:
+    """All that a person needs to decide it, with nothing cut short."""
+    headline = _HEADLINES.get(request.kind, "A decision is needed").format(tool=request.tool)
+    screen.line((headline, "bold yellow"), (f"  {request.id}, expires {time_left(request.expires_at)}", "dim"))
+    arguments = request.arguments or {}
+    about: list[tuple[str, Part | None]]
+    if request.kind in ("review", "question"):
+        about = [(name, (str(value), "bold")) for name, value in arguments.items()]
+    else:
+        about = [] if request.kind == "limit" else [("arguments", (_listed(arguments) or "none", "bold"))]
+    screen.fields(
+        [
+            *about,
+            ("warning", request.whole and ("This is a preview. Set SOJOURN_STORE to see the whole.", "red")),
+            ("reason", request.reason),
+            ("facts", _listed(request.facts)),
+            ("purpose", request.purpose),
+            ("owner", request.owner),
+            ("session", f"{request.session} ({request.agent})"),
+            ("root", request.root if request.root != request.session else None),
+            ("approvers", ", ".join(request.approvers or ())),
+        ],
+        indent=2,
+    )
+
+
+def show_choices(screen: Screen, request: Pending) -> None:
+    for purpose, command in choices(request).items():
+        screen.command(purpose, command, indent=2)
+
+
+def choices(request: Pending) -> dict[str, str]:
+    """The commands that decide it."""
+    address, by = (request.session, request.id), request.approvers[0] if request.approvers else None
+    match request.kind:
+        case "tool" | "review":
+            ways = {"to approve": suggest("approve", *address, by=by)}
+        case "question":
+            ways = {"to answer": suggest("answer", *address, "ANSWER", by=by)}
+        case "unknown":
+            ways = {
+                "if it did": suggest("resolve", *address, "happened", by=by),
+                "to retry": suggest("resolve", *address, "retry", by=by),
+            }
+        case "limit":
+            name, doubled = doubled_limit(request)
+            ways = {"to raise": suggest("set-limits", request.session, **{name: doubled})}
+        case _:
+            ways = {}
+    return ways | {"to deny": suggest("deny", *address, by=by)}
+
+
+def doubled_limit(request: Pending) -> tuple[str, str]:
+    """The limit that was reached, and a new total to offer, as it would be typed."""
+    reached = request.arguments or {}
+    name, total = reached["limit"], 2 * reached["value"] or 1
+    return name, spell(timedelta(seconds=max(total, 1))) if name == "time" else f"{total:f}".rstrip("0").rstrip(".")
+
+
+def _listed(values: Json) -> str:
+    """One to a line and as JSON, so that no value can pass for another."""
+    return "\n".join(f"{name if name.isidentifier() else to_json(name)}: {to_json(v)}" for name, v in values.items())
+
+
+def _against(used: int | str, limit: int | str | None) -> str:
+    amounts = (amount for amount in (used, limit) if amount is not None)
+    return " of ".join(amount if isinstance(amount, str) else f"{amount:,}" for amount in amounts)
