@@ -21,7 +21,7 @@ def main() -> None:
         code = _complain(str(error), 1)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "sojourn")
-        code = _complain(f"{error.format_message()} See `{command} --help`.", error.exit_code)
+        code = _complain(f"{error.format_message().rstrip('.')}. See `{command} --help`.", error.exit_code)
     sys.exit(code)
 
 

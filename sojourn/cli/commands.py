@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from sojourn.cli import deciding, reading, serving, starting, steering
+from sojourn.cli import deciding, reading, records, remembering, running, serving, starter, starting, steering
 from sojourn.cli.groups import group
 from sojourn.cli.output import out
 
@@ -13,6 +13,8 @@ sojourn = group(
     "Claude agent sessions as durable Temporal workflows.",
     {
         "Run": [
+            starter.init,
+            running.run,
             serving.dev,
             serving.worker,
             starting.start,
@@ -21,6 +23,8 @@ sojourn = group(
         "Look": [
             reading.ls,
             reading.show,
+            reading.watch,
+            reading.transcript,
             reading.checkpoints,
         ],
         "Decide": [deciding.approvals, deciding.approve, deciding.deny, deciding.answer, deciding.resolve],
@@ -34,6 +38,7 @@ sojourn = group(
             steering.rewind,
             steering.authorize,
         ],
+        "Records": [records.boundary, records.audit, records.erase, remembering.memory],
     },
 )
 

@@ -5,8 +5,10 @@ from typing import Annotated
 from typer import Option
 
 from sojourn.cli.connecting import connected
+from sojourn.cli.narration import Narrator
 from sojourn.cli.options import AsJson, SessionId
 from sojourn.cli.output import ago, dollars, err, local_time, out
+from sojourn.cli.records_views import show_tree
 from sojourn.cli.views import show_status, standing
 from sojourn.core.status import Status
 
@@ -48,6 +50,32 @@ async def show(session: SessionId, as_json: AsJson = False) -> None:
             out.json(status)
         else:
             show_status(out, status)
+            show_tree(out, await sessions.tree(status))
+
+
+async def watch(session: SessionId, as_json: AsJson = False) -> None:
+    """Follow a session until it closes."""
+    from sojourn.cli import watching
+
+    async with connected() as sessions:
+        if (await sessions.published(session)).state != "closed" and await sessions.ask_worker(session) is None:
+            err.line(("No worker is running. ", "yellow"), "It goes on when you start `sojourn worker APP`.")
+        if as_json:
+            async for update in sessions.follow(session):
+                out.json({type(update).__name__.lower(): update}, indent=None)
+        else:
+            await watching.watch(sessions, session, out)
+
+
+async def transcript(session: SessionId, as_json: AsJson = False) -> None:
+    """Print all that was said and done in a session."""
+    async with connected() as sessions:
+        if as_json:
+            out.json([item async for item in sessions.timeline(session)])
+        else:
+            narrator = Narrator(out, in_full=True)
+            async for item in sessions.timeline(session):
+                narrator.tell(item)
 
 
 async def checkpoints(session: SessionId, as_json: AsJson = False) -> None:

@@ -21,7 +21,7 @@ _HEADLINES = {
 }
 
 
-def standing(status: Status) -> Part:
+def standing(status: Status) -> tuple[str, str]:
     """Its state or, once closed, the reason."""
     if status.state != "closed":
         return status.state, _STATE_STYLES.get(status.state, "")
@@ -54,14 +54,21 @@ def show_status(screen: Screen, status: Status) -> None:
         ],
         indent=2,
     )
-    show_way_on(screen, status)
+    _show_way_on(screen, status)
     for request in status.pending:
         screen.line()
         show_request(screen, request)
         show_choices(screen, request)
 
 
-def show_way_on(screen: Screen, status: Status) -> None:
+def show_hold_up(screen: Screen, status: Status) -> None:
+    """Why an open session is not getting on."""
+    screen.line((f"{status.id} is {status.state}", "bold yellow"))
+    screen.fields([("detail", status.detail)], indent=2)
+    _show_way_on(screen, status)
+
+
+def _show_way_on(screen: Screen, status: Status) -> None:
     """The command that moves a paused or idle session on."""
     if status.state == "paused":
         screen.command("to go on", suggest("resume", status.id), indent=2)

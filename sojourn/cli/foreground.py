@@ -1,0 +1,92 @@
+"""One session, with its worker in this process."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from sojourn.agent.app import App
+from sojourn.agent.files import File
+from sojourn.agent.start import Start
+from sojourn.cli.casting import choose_agent, require_credentials
+from sojourn.cli.connecting import connected
+from sojourn.cli.desk import Desk
+from sojourn.cli.escaping import suggest
+from sojourn.cli.keyboard import Keyboard, Left
+from sojourn.cli.output import Screen, err
+from sojourn.cli.watching import watch
+from sojourn.core.errors import Refused
+from sojourn.core.status import Status
+from sojourn.runtime.worker import stop_signals, working
+from sojourn.sessions.client import Sessions
+
+DEFAULT_MESSAGE = "Begin."
+
+
+class Foreground:
+    """`start` and `resume` return the closing status, or None if they were interrupted."""
+
+    def __init__(self, app: App, app_name: str, screen: Screen, by: str) -> None:
+        self._app, self._app_name, self._screen, self._by = app, app_name, screen, by
+        at_terminal = sys.stdin is not None and sys.stdin.isatty() and screen.console.file.isatty()
+        self._keyboard = Keyboard(screen) if at_terminal else None
+
+    async def start(
+        self, agent_name: str | None, message: str | None, files: list[File], options: dict[str, Any]
+    ) -> Status | None:
+        agent = choose_agent(self._app, agent_name)
+        require_credentials(self._app, agent)
+        if message is None and self._keyboard:
+            try:
+                message = (
+                    await self._keyboard.read(f'Message for {agent.name} (Enter for "{DEFAULT_MESSAGE}"):') or None
+                )
+            except Left:
+                return None
+        start = Start(DEFAULT_MESSAGE if message is None else message, files=files, **options)
+        async with connected(to_start=True) as sessions:
+            return await self._serve(sessions, lambda: sessions.start(agent.name, start, by=self._by))
+
+    async def resume(
+        self, session: str, agent_name: str | None, message: str | None, files: list[File]
+    ) -> Status | None:
+        async def rejoin() -> str:
+            if message is not None or files:
+                await sessions.send(session, message or "", by=self._by, files=files)
+            return session
+
+        async with connected() as sessions:
+            status = await sessions.published(session)
+            while status.successor:
+                status = await sessions.published(session := status.successor)
+            if agent_name not in (None, status.agent):
+                raise Refused(f"Session {session} belongs to {status.agent}; leave --agent out.")
+            if status.state == "closed":
+                return await watch(sessions, await rejoin(), self._screen)
+            require_credentials(self._app, choose_agent(self._app, status.agent))
+            return await self._serve(sessions, rejoin)
+
+    async def _serve(self, sessions: Sessions, begin: Callable[[], Awaitable[str]]) -> Status | None:
+        """The worker comes up first, so that an app that cannot be served starts nothing."""
+        desk = self._keyboard and Desk(sessions, self._screen, self._keyboard, self._by)
+        with stop_signals() as stop:
+            async with working(self._app, sessions.client):
+                if stop.is_set():
+                    return None
+                session = await begin()
+                watching = asyncio.create_task(watch(sessions, session, self._screen, desk))
+                stopping = asyncio.create_task(stop.wait())
+                stopping.add_done_callback(lambda _: watching.cancel())
+                try:
+                    await asyncio.wait([watching])
+                finally:
+                    stopping.cancel()
+                with suppress(Left):
+                    if not watching.cancelled():
+                        return watching.result()
+                stop.set()
+                err.line()
+                err.line(("Interrupted. ", "yellow"), "Running calls may finish first; Ctrl-C again stops now.")
+                err.command("to go on", suggest("run", self._app_name, resume=session), indent=2)
+                return None
