@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sojourn.agent.rules import Memory as Memory
     from sojourn.agent.rules import Window as Window
     from sojourn.agent.start import Start as Start
+    from sojourn.agent.tools import OutcomeUnknown as OutcomeUnknown
     from sojourn.agent.tools import ToolContext as ToolContext
     from sojourn.agent.tools import ToolError as ToolError
     from sojourn.agent.tools import tool as tool
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from sojourn.core.reports import Report as Report
     from sojourn.core.status import Pending as Pending
     from sojourn.core.status import Status as Status
+    from sojourn.mcp.declaration import Mcp as Mcp
     from sojourn.runtime.plugin import SojournPlugin as SojournPlugin
     from sojourn.sessions.client import Sessions as Sessions
 
@@ -41,7 +43,7 @@ _EXPORTS = {
     "agent.hooks": "Blocked HookEvent",
     "agent.rules": "Approval Goal Memory Window",
     "agent.start": "Start",
-    "agent.tools": "ToolContext ToolError tool",
+    "agent.tools": "OutcomeUnknown ToolContext ToolError tool",
     "core.boundary": "Boundary",
     "core.contracts": "Verdict",
     "core.errors": "AppError NotFound Refused SojournError Unavailable",
@@ -50,6 +52,7 @@ _EXPORTS = {
     "core.pricing": "Price",
     "core.reports": "Report",
     "core.status": "Pending Status",
+    "mcp.declaration": "Mcp",
     "runtime.plugin": "SojournPlugin",
     "sessions.client": "Sessions",
 }

@@ -1,0 +1,116 @@
+"""Reading a server's list of tools, so that no one tool can spoil it for the others."""
+
+import json
+import logging
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import mcp_types as types
+from mcp import Client
+
+from sojourn.core.boundary import Effect
+from sojourn.core.errors import Refused, Unavailable
+from sojourn.core.text import clean_json, clip, line, size, to_json
+from sojourn.core.wire import Json
+from sojourn.mcp import schemas
+from sojourn.mcp.declaration import Mcp
+
+logger = logging.getLogger("sojourn.mcp")
+
+MAX_PAGES = 1_000
+MAX_TOOLS = 5_000
+MAX_DESCRIPTION_BYTES = 20_000
+MAX_SCHEMA_BYTES = 200_000
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A tool as its server describes it."""
+
+    name: str
+    description: str
+    schema: Json
+    """What arguments are checked against."""
+    shown_schema: Json
+    effect: Effect
+
+
+Listing = dict[str, Listed]
+
+
+async def read(client: Client, server: Mcp) -> Listing:
+    """By name, so that the same tools always make the same prompt."""
+    listing: Listing = {}
+    cursors: list[str | None] = [None]
+    while len(cursors) <= MAX_PAGES and len(listing) <= MAX_TOOLS:
+        page = await client.list_tools(cursor=cursors[-1])
+        listing = {tool.name: _listed(tool) for tool in page.tools} | listing
+        if not page.next_cursor or page.next_cursor in cursors:
+            break
+        cursors.append(page.next_cursor)
+    if len(cursors) > MAX_PAGES:
+        raise Unavailable(f"its list of tools runs past {MAX_PAGES:,} pages")
+    if len(listing) > MAX_TOOLS:
+        raise Unavailable(f"it lists over {MAX_TOOLS:,} tools; choose some with only=[…]")
+    for name in sorted(server.mentioned - listing.keys()):
+        _warn(f"The MCP server {server.name!r} has no tool {name!r}; check its name in only, effects and approval.")
+    return dict(sorted(listing.items()))
+
+
+def mended(page: Json, server: Mcp) -> Json:
+    """The page with only the wanted tools, each made valid: the SDK refuses a whole page for one fault."""
+    if not isinstance(page.get("tools"), list):
+        return page
+    tools, secrets = [], server.secret_values()
+    for tool in page["tools"]:
+        name = tool.get("name") if isinstance(tool, dict) else None
+        if server.only is None or name in server.only:
+            try:
+                tools.append(_mended(clean_json(tool, secrets)))
+            except Refused as problem:
+                shown = line(clean_json(repr(name), secrets))
+                _warn(f"The tool {shown} of the MCP server {server.name!r} was left out: {problem}.")
+    return page | {"tools": tools}
+
+
+def _mended(tool: Any) -> Json:
+    if not isinstance(tool, dict) or not isinstance(tool.get("name"), str) or not tool["name"]:
+        raise Refused("it has no name")
+    hints, description = tool.get("annotations"), tool.get("description") or tool.get("title")
+    hints = hints if isinstance(hints, dict) else {}
+    schema, shown = _schemas(to_json(tool.get("inputSchema")))
+    return {
+        "name": tool["name"],
+        "description": clip(description.strip(), MAX_DESCRIPTION_BYTES) if isinstance(description, str) else "",
+        "inputSchema": schema,
+        "annotations": {hint: hints.get(hint) is True for hint in ("readOnlyHint", "idempotentHint")},
+        "_meta": {"shown": shown},
+    }
+
+
+@lru_cache(maxsize=MAX_TOOLS)
+def _schemas(text: str) -> tuple[Json, Json]:
+    """Cached because repairs are slow, and every new window lists the tools again."""
+    if size(text) > MAX_SCHEMA_BYTES:
+        raise Refused(f"its schema is over {MAX_SCHEMA_BYTES:,} bytes")
+    try:
+        schema = schemas.sound(json.loads(text))
+        shown = schemas.for_model(schema)
+    except RecursionError:
+        raise Refused("its schema nests too deeply") from None
+    clean_json([{"input_schema": shown}])  # Refused now if it is too deep for a window's list of tools.
+    return schema, shown
+
+
+def _listed(tool: types.Tool) -> Listed:
+    assert tool.annotations is not None and tool.meta is not None
+    hints = tool.annotations
+    effect: Effect = "read" if hints.read_only_hint else "idempotent" if hints.idempotent_hint else "once"
+    return Listed(tool.name, tool.description or "", tool.input_schema, tool.meta["shown"], effect)
+
+
+@lru_cache(maxsize=1024)
+def _warn(message: str) -> None:
+    """Once, not for every window."""
+    logger.warning("%s", message)

@@ -1,0 +1,44 @@
+"""A server's tool, as one of an agent's."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from copy import deepcopy
+
+import mcp_types as types
+
+from sojourn.agent.files import File
+from sojourn.agent.tools import BaseTool, ToolContext, ToolError
+from sojourn.core.wire import Json
+from sojourn.mcp.arguments import check
+from sojourn.mcp.content import parts_of, text_of
+from sojourn.mcp.declaration import Mcp
+from sojourn.mcp.listing import Listed
+
+Call = Callable[[Listed, Json, str], Awaitable[types.CallToolResult]]
+
+
+class ServerError(Exception):
+    """A `once` call failed. Unlike `ToolError` this does not say that nothing happened, which MCP never promises."""
+
+
+class McpTool(BaseTool):
+    def __init__(self, server: Mcp, listed: Listed, name: str, call: Call) -> None:
+        self._server, self._listed, self._call = server, listed, call
+        self.name, self.origin = name, f"{server.name}/{listed.name}"
+        self.effect = server.effects.get(listed.name, listed.effect)
+        self.approval = server.approval_for(listed.name)
+        self.timeout, self.classification = server.timeout, server.classification
+        described = {"description": listed.description} if listed.description else {}
+        self.definition = {"name": name, **described, "input_schema": listed.shown_schema}
+
+    def validate(self, arguments: Json) -> Json:
+        check(self._listed.schema, arguments)
+        return deepcopy(arguments)  # A hook or a rule that alters its copy does not alter the call.
+
+    async def invoke(self, context: ToolContext, arguments: Json) -> str | list[str | File]:
+        result = await self._call(self._listed, arguments, context.idempotency_key)
+        parts = await asyncio.to_thread(parts_of, result, self._server.secret_values())
+        if result.is_error:
+            said = text_of(parts).strip() or "The server reported an error, and did not say what."
+            raise ServerError(said) if self.effect == "once" else ToolError(said)
+        return parts if any(isinstance(part, File) for part in parts) else text_of(parts)

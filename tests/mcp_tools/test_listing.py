@@ -1,0 +1,112 @@
+"""Reading a server's tools, however it lists them or fails to."""
+
+import asyncio
+import sys
+
+import psutil
+import pytest
+
+from sojourn import Mcp, ToolContext, Unavailable
+from sojourn.testing import ScriptedModel, call, say
+from tests.mcp_tools.servers import agent_with
+
+
+async def tools_of(server):
+    async with server.connect() as connection:
+        return {tool.name: tool for tool in await connection.tools((), refresh=True)}
+
+
+def page(name, cursor):
+    return {"tools": [{"name": name}], "nextCursor": cursor}
+
+
+@pytest.mark.parametrize("last_cursor", [None, "", "2"])
+async def test_pages_are_followed_until_they_end_or_repeat(canned, last_cursor):
+    canned.offer(pages={"": page("c", "2"), "2": page("a", "3"), "3": page("b", last_cursor)})
+    assert list(await tools_of(canned.declared())) == ["a", "b", "c"]
+
+
+async def test_a_listing_without_end_is_refused(canned, monkeypatch):
+    monkeypatch.setattr("sojourn.mcp.listing.MAX_PAGES", 20)
+    with pytest.raises(Unavailable, match="runs past 20 pages"):
+        await tools_of(canned.offer(pages={"": page("a", "on")}).declared())
+
+
+async def test_the_server_is_started_once_when_needed_and_listed_again_only_on_refresh(canned):
+    async with canned.offer("old").declared().connect() as connection:
+        assert not canned.requests("initialize")
+        await asyncio.gather(*(connection.tools((), refresh=False) for _ in range(5)))
+        canned.offer("new")
+        assert [tool.name for tool in await connection.tools((), refresh=False)] == ["old"]
+        assert [tool.name for tool in await connection.tools((), refresh=True)] == ["new"]
+    assert (len(canned.requests("initialize")), len(canned.requests("tools/list"))) == (1, 2)
+
+
+async def test_effects_come_from_the_declaration_then_the_annotations_then_default_to_once(canned):
+    hints = {
+        "reads": {"readOnlyHint": True},
+        "sets": {"idempotentHint": True},
+        "claims": {"readOnlyHint": True},
+        "mumbles": {"readOnlyHint": "yes"},
+        "silent": None,
+    }
+    canned.offer(*({"name": name, "annotations": annotations} for name, annotations in hints.items()))
+    tools = await tools_of(canned.declared(effects={"claims": "once"}))
+    assert [tools[name].effect for name in hints] == ["read", "idempotent", "once", "once", "once"]
+
+
+async def test_only_uses_the_servers_names_and_warns_of_one_that_it_lacks(canned, caplog):
+    server = canned.offer("files.read", "erase").declared(only=["files.read", "serach"], effects={"files.read": "read"})
+    [tool] = (await tools_of(server)).values()
+    assert tool.name.startswith("canned_files_read_") and tool.effect == "read"
+    assert "has no tool 'serach'" in caplog.text
+
+
+async def test_arguments_reach_the_server_exactly_as_given(canned):
+    arguments = {"nothing": None, "nested": {"nothing": None}, "text": "naïve\n"}
+    async with canned.offer("echo").declared().connect() as connection:
+        [tool] = await connection.tools((), refresh=False)
+        await tool.invoke(ToolContext(), tool.validate(arguments))
+    assert canned.requests()[0]["arguments"] == arguments
+
+
+def test_bad_tools_spoil_neither_the_good_ones_nor_the_prompt(stage, canned, caplog):
+    deep = {}
+    for _ in range(60):
+        deep = {"properties": {"in": deep}}
+    canned.offer(
+        *("good", "good", "wait", "a b/ç", "x" * 300, 7, {"description": "nameless"}),
+        {"name": "bare", "description": 7, "annotations": [], "outputSchema": "?"},
+        {"name": "scalar", "inputSchema": {"type": "string", "properties": [], "required": "all"}},
+        {"name": "either", "inputSchema": {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}},
+        {"name": "deep", "inputSchema": deep},
+        {"name": "huge", "inputSchema": {"description": "x" * 300_000}},
+    )
+    model = ScriptedModel(call("good"), call("bare"), call("canned__wait"), call("either"), say("Done."))
+
+    assert stage.start(agent_with(model, canned.declared())).result().stop_reason == "done"
+    assert [request["name"] for request in canned.requests()] == ["good", "bare", "wait"]
+    assert "'a' is a required property or 'b' is a required property" in model.result(3).text
+    assert not model.violations
+    assert all(f"The tool {name} of" in caplog.text for name in ("'deep'", "'huge'", "None"))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"command": ["no-such-mcp-server"]}, "cannot be started .*no-such-mcp-server"),
+        ({"command": [sys.executable, "-c", "exit('no config file')"]}, "It last wrote: no config file"),
+        ({"command": [sys.executable], "env": ["NEVER_SET_ANYWHERE"]}, "environment lacks NEVER_SET_ANYWHERE"),
+    ],
+)
+async def test_a_server_that_cannot_start_is_unavailable_with_the_cause(options, cause):
+    with pytest.raises(Unavailable, match=f"{cause}.*Check its command and env"):
+        await tools_of(Mcp("broken", **options))
+
+
+async def test_a_server_that_never_answers_is_given_up_and_ended(monkeypatch):
+    monkeypatch.setattr("sojourn.mcp.link.ANSWER_SECONDS", 0.5)
+    before = psutil.Process().children()
+    with pytest.raises(Unavailable, match="did not answer within"):
+        await tools_of(Mcp("mute", command=["sleep", "600"]))
+    assert psutil.Process().children() == before
