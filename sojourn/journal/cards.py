@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from datetime import datetime
 
+from sojourn.core.audit import Anchor
 from sojourn.core.inputs import JournalId
 from sojourn.core.wire import Wire
 from sojourn.store import Store, segment
@@ -24,6 +25,14 @@ class Card(Wire):
     close_entry: int | None = None
     erased_at: datetime | None = None
     erased_by: str | None = None
+    erasing: bool | None = None
+    """Set until the erasure has finished. The owner stays on the card that long, so that it can be found again."""
+    anchor: Anchor | None = None
+    """The audit chain's last value, once Temporal's copy has been erased."""
+
+    @property
+    def erased(self) -> bool:
+        return self.erased_at is not None and not self.erasing
 
 
 class Cards:

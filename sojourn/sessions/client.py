@@ -5,13 +5,15 @@ from contextlib import asynccontextmanager
 from typing import Self
 
 from sojourn.runtime.connection import connect
+from sojourn.sessions.erasing import Erasing
+from sojourn.sessions.following import Following
 from sojourn.sessions.listing import Listing
 from sojourn.sessions.operating import Operating
 from sojourn.sessions.starting import Starting
 
 
-class Sessions(Starting, Listing, Operating):
-    """Start, list, read, steer and fork sessions. Build it on your own Temporal client, or use `connect`."""
+class Sessions(Starting, Erasing, Following, Listing, Operating):
+    """Start, list, read, steer, fork, audit and erase sessions. Give it your own Temporal client, or use `connect`."""
 
     @classmethod
     @asynccontextmanager

@@ -1,0 +1,193 @@
+"""Verifying a journal: which entry, if any, is the first that is not as it was written.
+
+A body answers to the digest in its header, and a blob to the name that a body cites. A header answers to the
+later headers, each of which witnesses the chain over the entries that had settled by its time. The last word
+is the anchor: the same testimony, from outside the journal.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, count, takewhile
+from typing import Literal, NamedTuple
+
+from pydantic import ValidationError
+
+from sojourn.core.entries import Body, Header, extend, split
+from sojourn.core.events import Closed, Event, Held, Interrupted, Received, Requested, Returned, Started
+from sojourn.core.text import digest
+from sojourn.core.wire import Wire
+
+Condition = Literal["intact", "altered", "absent"]
+Problem = Literal["removed", "header", "body", "body_removed", "blob", "blob_removed", "chain", "rewritten", "added"]
+
+_SAID: dict[Problem, str] = {
+    "removed": "was removed",
+    "header": "has a damaged header, or one from another place",
+    "body": "was altered: its body does not match its digest",
+    "body_removed": "has lost its body, and the session was not erased",
+    "blob": "cites a blob that was altered",
+    "blob_removed": "cites a blob that was removed",
+    "chain": "was altered: a later entry recorded another chain",
+    "rewritten": "was altered, or the whole chain was rewritten from an earlier entry: it ends in another head",
+    "added": "was added after the session had ended",
+}
+
+
+class Anchor(Wire):
+    """The chain's value over the first `entries`, as kept outside the journal."""
+
+    entries: int
+    head: str
+    final: bool = False
+    """Whether the journal is known to end there."""
+
+
+class Fault(Wire):
+    """Entries that were written side by side are witnessed together, so a fault may lie in any up to `last`."""
+
+    position: int
+    last: int
+    problem: Problem
+    detail: str
+
+    @classmethod
+    def at(cls, position: int, problem: Problem, last: int | None = None) -> "Fault":
+        last = position if last is None else last
+        which = f"Entry {position}" + (f", or one after it up to {last}," if last > position else "")
+        return cls(position=position, last=last, problem=problem, detail=f"{which} {_SAID[problem]}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """What was found at a position, without its content."""
+
+    position: int
+    header: Header | None
+    link: str
+    body: Condition
+    blobs: tuple[str, ...] = ()
+
+
+def sight(position: int, data: bytes) -> Sighting:
+    """Any bytes at all give a sighting."""
+    header_line, body_line = split(data)
+    link = digest(header_line)
+    try:
+        header = Header.model_validate_json(header_line)
+    except ValidationError:
+        return Sighting(position, None, link, "altered")
+    if digest(body_line) != header.digest:
+        return Sighting(position, header, link, "altered" if body_line else "absent")
+    try:
+        blobs = _cited(Body.model_validate_json(body_line).event)
+    except ValidationError:  # From a later release. Its digest still vouches for it.
+        blobs = []
+    return Sighting(position, header, link, "intact", tuple(filter(None, blobs)))
+
+
+def _cited(event: Event) -> list[str | None]:
+    """Only the entry's own blobs. An opening repeats earlier citations, which in a fork are another journal's."""
+    match event:
+        case Started(message=message) if message:
+            return [message.content.whole]
+        case Received():
+            return [event.content.whole]
+        case Returned():
+            return [event.content.whole, event.private]
+        case Held(gate=gate) | Interrupted(gate=gate) | Requested(request=gate) if gate:
+            return [gate.whole]
+        case Closed():
+            return [event.status.whole_output]
+    return []
+
+
+def anchor_of(run: str, links: Mapping[int, str]) -> Anchor:
+    """The chain over the entries up to the first that is not there."""
+    heads = _heads(run, links)
+    return Anchor(entries=len(heads) - 1, head=heads[-1])
+
+
+def first_fault(
+    run: str,
+    sightings: Sequence[Sighting],
+    blobs: Mapping[str, Condition],
+    anchor: Anchor | None = None,
+    *,
+    erased: bool = False,
+    at_least: int = 0,
+) -> Fault | None:
+    """`sightings` are in order, and `at_least` is how long the journal is otherwise known to be.
+
+    A gap is no fault until something witnesses it, as the entry may be in flight.
+    """
+    closed_at = max((s.position for s in sightings if s.header and s.header.kind == "close"), default=-1)
+    faults = [
+        *(fault for s in sightings for fault in _own_faults(s, blobs, erased, closed=s.position < closed_at)),
+        *_chain_faults(run, sightings, anchor, at_least),
+    ]
+    # Where the chain suspects a range, a fault of one entry in it is the more exact finding.
+    return min(faults, key=lambda fault: fault.last, default=None)
+
+
+def _own_faults(seen: Sighting, blobs: Mapping[str, Condition], erased: bool, *, closed: bool) -> Iterator[Fault]:
+    if not _in_place(seen):
+        yield Fault.at(seen.position, "header")
+    elif seen.body == "altered":
+        yield Fault.at(seen.position, "body")
+    elif seen.body == "absent" and not erased:
+        yield Fault.at(seen.position, "body_removed")
+    for name in seen.blobs:
+        if blobs[name] == "altered":
+            yield Fault.at(seen.position, "blob")
+        elif blobs[name] == "absent" and not (erased or (closed and name.startswith("temporary/"))):
+            yield Fault.at(seen.position, "blob_removed")
+
+
+class _Witness(NamedTuple):
+    settled: int
+    head: str
+    position: int | None
+    """None for the anchor, which is beyond suspicion."""
+
+
+def _chain_faults(run: str, sightings: Sequence[Sighting], anchor: Anchor | None, at_least: int) -> Iterator[Fault]:
+    links = {seen.position: seen.link for seen in sightings}
+    heads = _heads(run, links)
+    witnesses = [_Witness(s.header.settled, s.header.head, s.position) for s in sightings if s.header and _in_place(s)]
+    witnesses += [_Witness(anchor.entries, anchor.head, None)] if anchor else []
+    if max([at_least, *(witness.settled for witness in witnesses)]) >= len(heads):
+        yield Fault.at(len(heads) - 1, "removed")
+    if anchor and anchor.final and (added := [position for position in links if position >= anchor.entries]):
+        yield Fault.at(added[0], "added")
+
+    heard = [witness for witness in witnesses if witness.settled < len(heads)]
+    sound = max((witness.settled for witness in heard if witness.head == heads[witness.settled]), default=0)
+    dissenter = next((witness for witness in heard if witness.head != heads[witness.settled]), None)
+    if dissenter is None:
+        return
+    if dissenter.position is None:
+        last = max(dissenter.settled - 1, 0)
+        yield Fault.at(min(sound, last), "rewritten", last)
+    elif sound < dissenter.settled and _vouched_for(dissenter, dissenter.position, heard, links):
+        yield Fault.at(sound, "chain", dissenter.settled - 1)
+    else:
+        yield Fault.at(min(sound, dissenter.position), "chain", dissenter.position)
+
+
+def _vouched_for(witness: _Witness, position: int, heard: Sequence[_Witness], links: Mapping[int, str]) -> bool:
+    """Whether the next witness to cover this one carries its chain on, so that the fault lies before it."""
+    later = next((other for other in heard if other.settled > position), None)
+    if later is None:
+        return False
+    return reduce(extend, (links[p] for p in range(witness.settled, later.settled)), witness.head) == later.head
+
+
+def _in_place(seen: Sighting) -> bool:
+    header = seen.header
+    return header is not None and 0 <= header.settled <= header.position == seen.position
+
+
+def _heads(run: str, links: Mapping[int, str]) -> list[str]:
+    """The chain's value before any entry, after one, after two, and so on up to the first gap."""
+    return list(accumulate((links[p] for p in takewhile(links.__contains__, count())), extend, initial=run))

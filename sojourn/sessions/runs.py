@@ -1,0 +1,94 @@
+"""The Temporal runs of one session. Its id may have served other sessions too; its first run tells them apart."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.client import (
+    Client,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowHistoryEventFilterType,
+)
+from temporalio.common import RawValue
+
+from sojourn.core import contracts, visibility
+from sojourn.core.errors import NotFound, Refused
+from sojourn.core.inputs import JournalId, SessionInput
+from sojourn.sessions.base import temporal_errors
+
+Run = WorkflowExecutionDescription
+
+POLL_SECONDS = 0.25
+
+
+class Runs:
+    def __init__(self, client: Client, journal: JournalId) -> None:
+        self._client, self._session, self._first = client, journal.session, journal.run
+
+    async def latest(self) -> Run | None:
+        """None once Temporal has forgotten the session."""
+        return await self._describe(None) or next(iter(await self.all()), None)
+
+    async def all(self) -> list[Run]:
+        """Newest first. The index may lag and the oldest may have expired, so this also follows the runs' own links."""
+        found: dict[str, Run] = {}
+        leads: list[str | None] = [*await self._indexed(), self._first, None]
+        while leads:
+            if (lead := leads.pop()) not in found and (run := await self._describe(lead)):
+                found[run.run_id] = run
+                leads += await self._next(run)
+        return sorted(found.values(), key=lambda run: run.start_time, reverse=True)
+
+    async def untaken_upload(self) -> str | None:
+        """The key of the first message, if that went through the store. Opening the session would have deleted it."""
+        handle = self._client.get_workflow_handle(self._session, run_id=self._first)
+        with suppress(NotFound, ValueError), temporal_errors(self._session):
+            started = (
+                await anext(handle.fetch_history_events(page_size=1))
+            ).workflow_execution_started_event_attributes
+            [given] = await self._client.data_converter.decode(started.input.payloads, [RawValue])
+            return contracts.unpack(SessionInput, given).upload
+        return None
+
+    async def delete(self) -> None:
+        """Temporal accepts this at once, and carries it out in the background."""
+        await asyncio.gather(*map(self._delete, await self.all()))
+
+    async def are_gone(self, by_time: float) -> bool:
+        """Wait for a deletion until that time on the event loop's clock. Temporal announces none, so this polls."""
+        while await self.all():
+            if asyncio.get_running_loop().time() >= by_time:
+                return False
+            await asyncio.sleep(POLL_SECONDS)
+        return True
+
+    async def _delete(self, run: Run) -> None:
+        execution = WorkflowExecution(workflow_id=self._session, run_id=run.run_id)
+        request = DeleteWorkflowExecutionRequest(namespace=self._client.namespace, workflow_execution=execution)
+        with suppress(NotFound), temporal_errors(self._session):
+            await self._client.workflow_service.delete_workflow_execution(request, retry=True)
+
+    async def _describe(self, run_id: str | None) -> Run | None:
+        """With no `run_id`, the run that has the session's id now."""
+        with suppress(NotFound), temporal_errors(self._session):
+            run = await self._client.get_workflow_handle(self._session, run_id=run_id).describe()
+            return run if self._first in (run.run_id, run.raw_info.first_run_id) else None
+        return None
+
+    async def _indexed(self) -> list[str]:
+        if visibility.keyword(self._session) != self._session:  # No list filter can match it.
+            return []
+        with suppress(Refused), temporal_errors():
+            return [run.run_id async for run in self._client.list_workflows(f"WorkflowId = '{self._session}'")]
+        return []
+
+    async def _next(self, run: Run) -> list[str]:
+        if run.status != WorkflowExecutionStatus.CONTINUED_AS_NEW:
+            return []
+        handle = self._client.get_workflow_handle(self._session, run_id=run.run_id)
+        with suppress(NotFound), temporal_errors(self._session):
+            closes = handle.fetch_history_events(event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT)
+            return [e.workflow_execution_continued_as_new_event_attributes.new_execution_run_id async for e in closes]
+        return []

@@ -1,0 +1,236 @@
+"""Erasing leaves a tombstone, the audit, and nothing else."""
+
+import json
+import os
+import pty
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from math import inf
+
+import pytest
+from temporalio.service import RPCError
+
+from sojourn import File, Memory, Refused, Sessions, SojournError, Window
+from sojourn.core.inputs import SessionInput
+from sojourn.sessions.cutoffs import cutoff
+from sojourn.sessions.runs import Runs
+from sojourn.testing import call, say
+from tests.records.support import diagnosis, elsewhere, entry_files, folder, lead_of_two, terminate
+from tests.sessions.support import eventually, histories, stored_bytes
+
+NOW = datetime(2030, 3, 31, 12, tzinfo=UTC)
+
+
+def erase(stage, *what, **options):
+    return stage.run(stage.sessions.erase(*what, by="privacy", **options))
+
+
+def ids(listed):
+    return [session.id for session in listed]
+
+
+def closed(stage, agent, *message, **options):
+    session = stage.start(agent, *message, **options)
+    session.result()
+    return session
+
+
+def until_forgotten(stage, *journals):
+    for journal in journals:
+        assert stage.run(Runs(stage.sessions.client, journal).are_gone(inf))
+
+
+def test_a_family_is_erased_and_its_audit_still_verifies(stage, desk, cli):
+    session = closed(stage, lead_of_two(desk), "canary-task", owner="canary-owner", facts={"card": "canary-card"})
+    stage.session(session.result().successor).result()
+    family = [node.status for node in stage.run(stage.sessions.tree(session.id)).walk()]
+    done = erase(stage, session.id)
+    assert ids(done.sessions) == [*ids(family[1:]), session.id] and b"canary" not in stored_bytes(stage)
+    assert "Erased on" in session.status().detail and session.status().owner is None
+    shown = cli("show", session.id).stdout
+    assert "Erased on" in shown and "by privacy" in shown and "canary" not in shown
+    for command in ("fork", "boundary", "transcript"):
+        refused = cli(command, session.id)
+        assert refused.returncode == 1 and "was erased" in refused.stderr
+    until_forgotten(stage, *(status.journal for status in family))
+    for status in family:
+        verdict = stage.run(stage.sessions.verify(status.id))
+        assert (verdict.ok, verdict.anchored_in, verdict.erased_by) == (True, "tombstone", "privacy")
+        assert (len(verdict.entries), verdict.anchor.head) == (status.entries, status.audit_head)
+    entry_files(stage, session)[-1].unlink()
+    assert stage.run(stage.sessions.verify(session.id)).fault.problem == "removed"
+    again = erase(stage, session.id)
+    assert again.sessions == [] and "was erased on" in again.skipped[0].note
+
+
+def test_forks_and_memories_remain_and_are_listed(stage, desk):
+    save = call("memory", command="create", path="/memories/a.md", file_text="Prefers CHF.")
+    session = closed(stage, desk.agent(save, say("Saved."), memory=Memory()), owner="acme")
+    fork = stage.session(stage.run(stage.sessions.fork(session.id, message="More.", keep_open=True)))
+    fork.idle()
+    done = erase(stage, session.id)
+    assert ids(done.forks) == [fork.id] and [(m.name, m.path) for m in done.memories] == [("acme", "/memories/a.md")]
+    fork.send("Still there?")
+    assert fork.idle(turns=2).reply == "Saved." and stage.run(stage.sessions.verify(fork.id)).ok
+
+
+def test_an_open_session_or_one_with_an_open_descendant_is_refused_or_skipped(stage, desk):
+    parent = closed(stage, lead_of_two(desk), owner="acme", keep_open=True)
+    successor = stage.session(parent.result().successor)
+    successor.idle()
+    before = stored_bytes(stage)
+    for session, reason in ((successor, "session .* is still open"), (parent, "its descendant .* is still open")):
+        with pytest.raises(Refused, match=reason):
+            erase(stage, session.id)
+    assert stored_bytes(stage) == before
+    plan = stage.run(stage.sessions.plan_erasure(owner="acme"))
+    assert ids(plan.skipped) == [parent.id, successor.id] and [s.agent for s in plan.sessions] == ["analyst"] * 2
+
+
+def test_owner_and_date_select_together(stage, desk):
+    agent = desk.agent(say("Done."))
+    old, other = closed(stage, agent, owner="acme"), closed(stage, agent, owner="globex")
+    between = datetime.now(UTC)
+    new = closed(stage, agent, owner="acme")
+    assert ids(erase(stage, before="30d").sessions) == []
+    assert ids(erase(stage, owner="acme", before=between.isoformat()).sessions) == [old.id]
+    assert ids(erase(stage, owner=" acme ").sessions) == [new.id]
+    assert other.status().reply == "Done." and ids(erase(stage, before="2999-01-01").sessions) == [other.id]
+
+
+@pytest.mark.parametrize("options", [{}, {"owner": " "}, {"session": "a", "owner": "b"}, {"owner": "b", "run": "r"}])
+def test_a_selection_that_is_empty_or_mixed_is_refused(stage, options):
+    with pytest.raises(Refused, match=r"Say what to erase|owner is empty"):
+        stage.run(stage.sessions.plan_erasure(**options))
+
+
+def test_a_terminated_session_loses_its_temporary_data_and_keeps_its_claims(stage, desk):
+    script = call(diagnosis), call("page", number=1, size=9_000), call("charge", amount=1), say("Done.")
+    agent = desk.agent(*script, tools=[diagnosis], window=Window(max_result_bytes=2_000))
+    session = stage.start(agent, keep_open=True)
+    session.idle()
+    journal = folder(stage, session)
+    terminate(stage, session)
+    assert {path.name for path in journal.iterdir()} == {"entries", "claims", "blobs", "temporary"}
+    assert "terminated" in erase(stage, session.id).sessions[0].note
+    assert {path.name for path in journal.iterdir()} == {"entries", "claims"} and b"canary" not in stored_bytes(stage)
+    assert stage.run(stage.sessions.verify(session.id)).ok
+
+
+def test_a_session_that_never_opened_is_found_and_its_upload_goes(stage, desk):
+    stage.serve(desk.agent(say("Done.")))
+    files = [File(b"canary-file", "text/plain")]
+    session = stage.session(stage.run(stage.sessions.start("misspelt", "Go.", owner="acme", files=files)))
+    journal = session.result().journal
+
+    async def indexed():
+        return (await stage.sessions.plan_erasure(owner="acme")).sessions
+
+    assert ids(eventually(stage, indexed)) == [session.id] and b"canary" in stored_bytes(stage)
+    erase(stage, owner="acme")
+    assert b"canary" not in stored_bytes(stage)
+    until_forgotten(stage, journal)
+
+
+def test_every_run_goes_and_none_of_a_later_session_with_the_same_id(restless, desk):
+    agent = desk.agent(*(call("page", number=n) for n in range(3)), say("Done."))
+    session = closed(restless, agent, id=f"it's {restless.sessions.task_queue}")
+    first, runs = session.result().journal, {history.run_id for history in histories(restless, session)}
+    restless.run(restless.sessions.launch(session.id, SessionInput(agent="desk", message="Go."), reuse_id=True))
+    second = session.result().journal
+    assert len(restless.run(Runs(restless.sessions.client, first).all())) == len(runs) > 2
+    assert [other.run for other in restless.run(restless.sessions.plan_erasure(session.id)).namesakes] == [first.run]
+    kept = len(histories(restless, session))
+    erase(restless, session.id, run=first.run)
+    until_forgotten(restless, first)
+    for run in runs:
+        with pytest.raises(RPCError, match="not found"):
+            restless.run(restless.sessions.client.get_workflow_handle(session.id, run_id=run).describe())
+    assert len(histories(restless, session)) == kept and session.status().reply == "Done."
+    verdicts = [restless.run(restless.sessions.verify(session.id, run=each.run)) for each in (first, second)]
+    assert [(verdict.ok, verdict.anchored_in) for verdict in verdicts] == [(True, "tombstone"), (True, "temporal")]
+
+
+def test_an_erasure_that_is_cut_short_at_any_write_is_finished_by_the_next(stage, desk, monkeypatch):
+    session = closed(stage, lead_of_two(desk), "canary-task", owner="canary-owner")
+    stage.session(session.result().successor).result()
+    family = [node.status.id for node in stage.run(stage.sessions.tree(session.id)).walk()]
+    store = stage.sessions.store
+    put, written = store.put, []
+
+    async def dying(key, data):
+        """Each attempt gets one write further."""
+        written.append(key)
+        if len(written) > 1:
+            raise InterruptedError
+        await put(key, data)
+
+    monkeypatch.setattr(store, "put", dying)
+    for attempts in count(1):  # noqa: B007
+        written.clear()
+        try:
+            erase(stage, owner="canary-owner")
+            break
+        except InterruptedError:
+            assert all(stage.run(stage.sessions.verify(member)).ok for member in family)
+    assert attempts > 20 and b"canary" not in stored_bytes(stage)
+
+
+def test_a_damaged_session_that_temporal_has_forgotten_is_erased_and_still_fails_its_audit(stage, desk):
+    session = closed(stage, desk.agent(say("canary-reply")))
+    last = entry_files(stage, session)[-1]
+    last.write_bytes(last.read_bytes().replace(b"\n", b""))
+
+    async def erase_and_verify(sessions):
+        await sessions.erase(session.id, by="privacy")
+        return await sessions.verify(session.id)
+
+    assert elsewhere(stage, erase_and_verify).fault.problem == "header" and b"canary" not in stored_bytes(stage)
+
+
+def test_the_wrong_store_erases_nothing(stage, desk, tmp_path):
+    session = closed(stage, desk.agent(say("Done.")))
+    with pytest.raises(SojournError, match="Set SOJOURN_STORE"):
+        stage.run(Sessions(stage.sessions.client, store=tmp_path / "other").erase(session.id, by="privacy"))
+
+
+def test_the_command_shows_the_plan_and_needs_a_yes(stage, desk, cli):
+    first, second = (closed(stage, desk.agent(say("Done."))) for _ in range(2))
+
+    def answering(answer):
+        keyboard, terminal = pty.openpty()
+        with os.fdopen(keyboard, "w") as typed, os.fdopen(terminal) as stdin:
+            print(answer, file=typed, flush=True)
+            return cli("erase", first.id, stdin=stdin)
+
+    for refused in (cli("erase", first.id), answering("")):
+        assert refused.returncode == 1 and first.id in refused.stdout and "Nothing was changed" in refused.stderr
+    assert first.status().reply == "Done." and "Erased 1 session." in answering("Y").stdout
+    done = json.loads(cli("erase", second.id, "--yes", "--by", "privacy", "--json").stdout)
+    assert (done["done"], done["lingering"]) == (True, []) and stage.run(
+        stage.sessions.audit(second.id)
+    ).erased_by == "privacy"
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("2030-01-31", datetime(2030, 1, 31, tzinfo=UTC)),
+        (" 2030-01-31 09:30 ", datetime(2030, 1, 31, 9, 30, tzinfo=UTC)),
+        ("2030-01-31t09:30+02:00", datetime(2030, 1, 31, 7, 30, tzinfo=UTC)),
+        ("30d", NOW - timedelta(days=30)),
+        ("2 Weeks ago", NOW - timedelta(days=14)),
+        ("90min", NOW - timedelta(minutes=90)),
+        (timedelta(hours=1), NOW - timedelta(hours=1)),
+    ],
+)
+def test_a_cutoff_is_a_date_or_an_age(given, meant):
+    assert cutoff(given, NOW) == meant
+
+
+@pytest.mark.parametrize(
+    "given", ["01/02/2030", "1-2-30", "2030", "30", "2030-01", "2030-02-30", "6m", "6 M", "", "-3d"]
+)
+def test_a_cutoff_with_two_readings_or_none_is_refused(given):
+    with pytest.raises(Refused, match=r"minutes or months|write it as 2026-01-31"):
+        cutoff(given, NOW)
