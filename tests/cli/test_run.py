@@ -1,0 +1,119 @@
+"""`run`, `worker` and `dev`, away from a terminal."""
+
+import json
+import signal
+import urllib.request
+
+import pytest
+
+from sojourn import Agent, Refused
+from sojourn.agent.app import App
+from sojourn.cli.casting import choose_agent
+from tests.cli import office
+
+APPROVE = r"to approve +(sojourn .*)\n"
+TWO_AGENTS = """
+from sojourn import Agent
+from sojourn.testing import ScriptedModel, say
+expert = Agent("expert", "claude-sonnet-5-5", "")
+lead = Agent("lead", ScriptedModel(say("Done.")), "", subagents=[expert])
+"""
+
+
+def test_a_killed_run_is_read_and_decided_with_nothing_running_and_then_resumed(alone):
+    first = alone.spawn("run", "office.py", "Refund it.", "--agent", "payer")
+    session = first.expect(r"Session (\S+)\n")[1]
+    command = first.expect(APPROVE)[1]
+    first.process.kill()
+    first.process.wait()
+
+    assert [(each["id"], each["state"]) for each in alone.json("ls")] == [(session, "waiting")]
+    assert command in alone.run("show", session).stdout
+    assert "no worker is running" in alone.paste(command).stdout
+    assert alone.ledger == []
+
+    status = alone.json("run", "office.py", "--resume", session)
+
+    assert (status["id"], status["stop_reason"], status["detail"], status["steps"]) == (session, "done", None, 3)
+    assert alone.ledger == ["A-1 480"]
+
+
+def test_an_interrupted_run_says_how_to_go_on(project, stage):
+    first = project.spawn("run", "office.py", "Hello.", "--agent", "chatter", "--keep-open", "--id", "it's a chat")
+    first.expect("sojourn send")
+    first.process.send_signal(signal.SIGINT)
+    command = first.expect(r"to go on +(sojourn run .*)\n")[1]
+    assert first.finish() == 130
+
+    stage.run(stage.sessions.stop("it's a chat"))
+
+    assert command == """sojourn run office.py --resume 'it'"'"'s a chat'"""
+    assert project.json("run", "office.py", "--resume", "it's a chat", code=1)["stop_reason"] == "stopped"
+
+
+def test_unfinished_work_exits_non_zero_with_only_the_status_on_stdout_and_no_secret_in_the_log(project):
+    project.env["OFFICE_TOKEN"] = "swordfish-1234"
+
+    done = project.run("run", "office.py", "-", "--agent", "payer", "--steps", "1", "--json", input="Go.", code=1)
+
+    assert json.loads(done.stdout)["stop_reason"] == "steps"
+    assert "Printed by the app." in done.stderr
+    assert "Signing in with [secret]" in done.stderr
+    assert "swordfish" not in done.stderr
+
+
+def test_a_subagents_request_is_shown(project):
+    running = project.spawn("run", "office.py", "--agent", "manager")
+
+    project.paste(running.expect(APPROVE)[1])
+
+    assert running.finish() == 0
+    assert project.ledger == ["B-2 7"]
+
+
+def test_a_handoff_is_followed_to_the_end(project):
+    status = project.json("run", "office.py", "--agent", "greeter")
+
+    assert (status["agent"], status["stop_reason"]) == ("chatter", "done")
+
+
+def test_a_missing_key_starts_nothing_even_if_only_a_subagent_needs_it(alone):
+    (alone.folder / "app.py").write_text(TWO_AGENTS)
+
+    assert "expert calls claude-sonnet-5-5, and there is no API key" in alone.refusal("run", "app.py")
+    assert not (alone.folder / ".sojourn").exists()
+
+
+def test_the_agent_that_no_other_calls_on_is_the_default():
+    assert choose_agent(App([office.clerk, office.manager]), None) is office.manager
+    assert choose_agent(App([office.greeter]), "chatter") is office.chatter
+    with pytest.raises(Refused, match="--agent: payer, asker"):
+        choose_agent(App([office.payer, office.asker]), None)
+    ring = [Agent(name, "claude-sonnet-5-5", "", handoffs=[other]) for name, other in ("ab", "ba")]
+    with pytest.raises(Refused, match="--agent: a, b"):
+        choose_agent(App(ring), None)
+
+
+def test_dev_serves_sessions_and_the_ui_until_it_is_stopped(alone):
+    dev = alone.spawn("dev", "office.py")
+    url = dev.expect(r"its UI +(\S+)\n")[1]
+
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
+        assert page.status == 200
+    session = alone.run("start", "chatter", "Hello.").stdout.strip()
+    assert "Reply 1." in alone.run("watch", session).stdout
+
+    dev.process.terminate()
+    assert dev.finish() == 0
+
+
+def test_a_session_is_queued_until_a_worker_starts(project, stage):
+    started = project.run("start", "chatter", "Hello.", "--id", "early")
+    assert started.stdout == "early\n"
+    assert "no worker is running" in started.stderr
+
+    worker = project.spawn("worker", "office.py")
+
+    assert stage.session("early").result().finished
+    worker.process.terminate()
+    assert worker.finish() == 0
