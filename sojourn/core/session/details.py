@@ -1,15 +1,33 @@
-"""A session's page in the Temporal UI, which renders Markdown without escaping it. All text is fenced."""
+"""A session's page in the Temporal UI.
+
+The UI renders Markdown and HTML as they come, so all text from outside is fenced. It does not wrap a fenced
+line, so that is done here: nothing that an approver should read may lie beyond the edge of the panel.
+"""
 
 import json
+import textwrap
+from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from sojourn.core.operations import SETTLED_BY
 from sojourn.core.status import Pending, Status
-from sojourn.core.text import clip, fence, size
+from sojourn.core.text import fence, size, to_json
 from sojourn.core.wire import Json
 
 MAX_BYTES = 6_000
-"""The UI carries the text in a URL, percent-encoded."""
+"""Requests after the first are left out beyond this, since the UI carries the text in a URL."""
 
+LABEL_COLUMNS, TEXT_COLUMNS = 10, 46
+TEXT_LINES, VALUES_LINES = 6, 24
+CUT = "[cut short]"
+
+_TITLES = {
+    "tool": "Approve this call",
+    "review": "Review this reply",
+    "question": "Answer this question",
+    "unknown": "Say whether this call happened",
+    "limit": "Raise this limit",
+}
 _EXTRA_FIELDS: dict[str, Json] = {
     "question": {"text": "YOUR ANSWER"},
     "unknown": {"outcome": "happened OR retry"},
@@ -17,54 +35,93 @@ _EXTRA_FIELDS: dict[str, Json] = {
 
 
 def details(status: Status, goal: str | None) -> str:
-    parts = [f"**{status.stop_reason or status.state}** · {_progress(status)}"]
-    for title, text in (("Detail", status.detail), ("Goal", goal), ("Purpose", status.purpose)):
-        if text:
-            parts.append(f"{title}\n{fence(clip(text, 400))}")
-    if status.pending and status.pending[0].facts:
-        parts.append(f"Facts\n{fence(clip(_pretty(status.pending[0].facts), 600))}")
+    """Where the session stands, then what it needs from a person, then what it is for."""
+    about = {
+        "Detail": _text(status.detail),
+        "Goal": _text(goal),
+        "Purpose": _text(status.purpose),
+        "Owner": _text(status.owner),
+        "Facts": _values(status.pending[0].facts if status.pending else {}),
+    }
+    parts = [_progress(status)]
+    ending = [f"**Session**\n\n{_table(about)}"] if any(about.values()) else []
     for shown, request in enumerate(status.pending):
         part = _request(request)
-        if shown and size("".join([*parts, part])) > MAX_BYTES:
-            parts.append(f"{len(status.pending) - shown} more requests are open: see `sojourn approvals`.")
+        if shown and size("".join([*parts, part, *ending])) > MAX_BYTES:
+            parts.append(f"**{len(status.pending) - shown} more open**: see `sojourn approvals`.")
             break
         parts.append(part)
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *ending])
 
 
 def _progress(status: Status) -> str:
     limits, spent = status.limits, status.spent
+    state = ": ".join(filter(None, [status.state.capitalize(), status.stop_reason]))
     parts = [
-        f"${spent.usd:.4f}" + (f" of ${limits.usd:g}" if limits and limits.usd is not None else ""),
+        f"**{state.replace('_', ' ')}**",
         f"step {status.steps:,}" + (f" of {limits.steps:,}" if limits and limits.steps is not None else ""),
+        _dollars(spent.usd) + (f" of {_dollars(limits.usd)}" if limits and limits.usd is not None else ""),
     ]
     if spent.unconfirmed_usd:
-        parts.insert(1, f"${spent.unconfirmed_usd:.4f} unconfirmed")
+        parts.append(f"{_dollars(spent.unconfirmed_usd)} unconfirmed")
     if limits and limits.tokens is not None:
         parts.append(f"{spent.tokens:,} of {limits.tokens:,} tokens")
-    if status.deadline:
-        parts.append(f"deadline {status.deadline:%Y-%m-%d %H:%M} UTC")
-    return " · ".join(parts)
+    deadline = f"\nDeadline {_moment(status.deadline)}" if status.deadline and not status.stop_reason else ""
+    return " · ".join(parts) + deadline
 
 
 def _request(request: Pending) -> str:
-    arguments = _pretty(request.arguments or {})
-    subject = [request.reason, f"{request.tool or ''} {clip(arguments, 1_500)}".strip()]
-    partial = " Part of it is shown; `sojourn approvals` has it all." * bool(request.whole or size(arguments) > 1_500)
+    arguments = _values(request.arguments or {})
+    rows = {
+        "Reason": _text(request.reason),
+        "Call" if request.tool else "About": _text(request.tool) + arguments,
+        "Who": _text(" or ".join(request.approvers or ["anyone"])),
+        "Expires": [_moment(request.expires_at)],
+    }
+    partial = " Only a part is shown; `sojourn approvals` has it all." * bool(request.whole or CUT in arguments)
+    denial = "or `stop`" if request.kind == "limit" else "or `deny` with its `id` and `by`"
     return (
-        f"**Open {request.kind} request**, until {request.expires_at:%Y-%m-%d %H:%M} UTC.{partial}\n"
-        f"{fence(chr(10).join(filter(None, subject)))}\n"
-        f"Signal `{SETTLED_BY[request.kind]}` with this, or `deny` with its `id` and `by`:\n"
-        f"{fence(json.dumps(_payload(request), ensure_ascii=False), 'json')}"
+        f"**{_TITLES[request.kind]}.**{partial}\n\n{_table(rows)}\n\n"
+        f"Signal `{SETTLED_BY[request.kind]}` with this, {denial}:\n\n{fence(_payload(request), 'json')}"
     )
 
 
-def _payload(request: Pending) -> Json:
+def _payload(request: Pending) -> str:
     by = request.approvers[0] if request.approvers else "YOUR NAME"
+    payload = {"id": request.id, "by": by} | _EXTRA_FIELDS.get(request.kind, {})
     if request.kind == "limit" and request.arguments:
-        return {"by": by, "limits": {request.arguments["limit"]: request.arguments["value"] * 2}}
-    return {"id": request.id, "by": by} | _EXTRA_FIELDS.get(request.kind, {})
+        payload = {"by": by, "limits": {request.arguments["limit"]: request.arguments["value"] * 2 or "NEW TOTAL"}}
+    fits = len(json.dumps(payload)) <= LABEL_COLUMNS + TEXT_COLUMNS
+    return json.dumps(payload, indent=None if fits else 2)
 
 
-def _pretty(values: Json) -> str:
-    return json.dumps(values, ensure_ascii=False, indent=1 if len(values) > 3 else None)
+def _table(rows: Mapping[str, list[str]]) -> str:
+    """Only labels start at the margin, so no text can pass for a row of its own."""
+    indent = "\n" + " " * LABEL_COLUMNS
+    return fence("\n".join(label.ljust(LABEL_COLUMNS) + indent.join(lines) for label, lines in rows.items() if lines))
+
+
+def _values(values: Json) -> list[str]:
+    """Each is cut on its own, so that a long one cannot push the others out of sight."""
+    lines = [line for name, value in values.items() for line in _text(f"{name}: {to_json(value)}", hanging="  ")]
+    return _at_most(VALUES_LINES, lines)
+
+
+def _text(text: str | None, hanging: str = "") -> list[str]:
+    """Wrapped, with invisible characters spelled out: some would reorder what is shown."""
+    start = " ".join((text or "").split())[: TEXT_COLUMNS * (TEXT_LINES + 1)]
+    visible = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in start)
+    return _at_most(TEXT_LINES, textwrap.wrap(visible, TEXT_COLUMNS, subsequent_indent=hanging, break_on_hyphens=False))
+
+
+def _at_most(count: int, lines: list[str]) -> list[str]:
+    return lines if len(lines) <= count else [*lines[:count], CUT]
+
+
+def _dollars(usd: float) -> str:
+    # Between two bare dollar signs, the UI sees mathematics.
+    return f"\\${usd:,.4f}".removesuffix("00")
+
+
+def _moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

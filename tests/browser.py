@@ -1,0 +1,45 @@
+"""A real browser for tests: the machine's own Chromium, driven by Playwright.
+
+Import `browser` and `page` into a test module or a conftest, and write async tests. Playwright's sync API
+keeps an event loop running in the main thread, which would break every async test that came after it.
+"""
+
+import os
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+FLAGS = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",  # No page reaches another machine.
+)
+PATIENCE_MS = 30_000
+
+
+@pytest.fixture(scope="session")
+async def browser():
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
+    if program is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("Chromium is not on PATH; install it, as with `apt-get install chromium`.")
+    expect.set_options(timeout=PATIENCE_MS)
+    async with async_playwright() as playwright:
+        launched = await playwright.chromium.launch(executable_path=program, args=FLAGS)
+        yield launched
+        await launched.close()
+
+
+@pytest.fixture
+async def page(browser):
+    """A tab with no cookies or storage."""
+    context = await browser.new_context(
+        viewport={"width": 1280, "height": 900}, locale="en-US", timezone_id="UTC", reduced_motion="reduce"
+    )
+    context.set_default_timeout(PATIENCE_MS)
+    yield await context.new_page()
+    await context.close()
