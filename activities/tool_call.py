@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from sojourn.agent.rules import Approval
-from sojourn.agent.tools import BaseTool, ToolError
+from sojourn.agent.tools import BaseTool, OutcomeUnknown, ToolError
 from sojourn.core.boundary import Classification
 from sojourn.core.contracts import Ran, Run
 from sojourn.core.durations import spell
@@ -77,11 +77,13 @@ async def _invoke(call: ToolCall, task: Run, tool: BaseTool) -> Event:
     try:
         async with limit:
             value = await tool.invoke(call.context(tool), tool.validate(call.arguments))
-    except ToolError as error:
-        if error.retry:
-            told = "The tool asked to be tried again." if tool.classification == "sensitive" else str(error)
-            return await _interrupted(call, task, "retry", clip(scene.clean(told), 1_000))
-        return await _returned(call, task, "failed", str(error).strip() or "The call failed.", tool)
+    except (ToolError, OutcomeUnknown) as error:
+        said = str(error).strip() or "The call failed."
+        if isinstance(error, ToolError) and not error.retry:
+            return await _returned(call, task, "failed", said, tool)
+        # The words go into Temporal's history.
+        detail = "The call failed." if tool.classification == "sensitive" else clip(scene.clean(said), 1_000)
+        return await _interrupted(call, task, "retry" if isinstance(error, ToolError) else "lost", detail)
     except Exception as error:
         if limit.expired():
             return await _interrupted(call, task, "timeout", f"The call timed out after {spell(tool.timeout)}.")

@@ -20,7 +20,10 @@ from .scene import Scene
 async def find_tool(scene: Scene, name: str) -> BaseTool | None:
     """As deployed now, whatever the window was opened with. A server is reached only if it has to be."""
     boundary = scene.view.boundary
-    return _local(scene, boundary).get(name) or (await _all(scene, boundary, refresh=False)).get(name)
+    tool, frozen = _local(scene, boundary).get(name), boundary.rules.tools.get(name)
+    if tool is None and frozen and frozen.origin:
+        tool = (await _all(scene, boundary, refresh=False)).get(name)
+    return None if tool and frozen and tool.origin != frozen.origin else tool
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,13 @@ async def furnish(scene: Scene, brief: Brief) -> Furnished:
 
 def _rule(tool: BaseTool) -> ToolRule:
     gated = tool.approval is not None
-    return ToolRule(effect=tool.effect, classification=tool.classification, fresh_for=tool.fresh_for, gated=gated)
+    return ToolRule(
+        effect=tool.effect,
+        classification=tool.classification,
+        fresh_for=tool.fresh_for,
+        gated=gated,
+        origin=tool.origin,
+    )
 
 
 def _local(scene: Scene, boundary: Boundary) -> dict[str, BaseTool]:

@@ -51,9 +51,9 @@ class Handlers:
     def status(self) -> RawValue:
         return contracts.pack_in_full(self._state.status())
 
-    def _vet(self, kind: type[Operation], payload: object) -> Operation:
+    def _vet(self, kind: type[Operation], payload: object, *, acknowledged: bool = False) -> Operation:
         operation = parse(kind, payload)
-        control.check(self._state, operation, workflow.now())
+        control.check(self._state, operation, workflow.now(), acknowledged=acknowledged)
         return operation
 
     def _carry_out(self, operation: Operation) -> None:
@@ -61,6 +61,8 @@ class Handlers:
         self._family.relay(operation)
 
     def _ignore(self, kind: type[Operation], payload: object, problem: Refused) -> None:
+        if self._state.ending:
+            return  # Recording it would let a stream of them keep the session from ever closing.
         by = payload.get("by") if isinstance(payload, dict) else None
         by = line(clean(by)) if isinstance(by, str) else None
         self._state.outbox.append(Ignored(operation=kind.name, by=by, reason=str(problem)))
@@ -72,7 +74,7 @@ def _add_handlers(kind: type[Operation]) -> None:
     def signal(self: Handlers, payload: RawValue = NOTHING, *extra: object) -> None:
         given = read(payload, extra)
         try:
-            self._carry_out(self._vet(kind, given))
+            self._carry_out(self._vet(kind, given, acknowledged=True))
         except Refused as problem:
             self._ignore(kind, given, problem)
 

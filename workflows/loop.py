@@ -193,7 +193,7 @@ class Loop:
         state, pace = self._state, self._pace
 
         def unwritten() -> bool:
-            waiting = state.outbox or (state.notifications and not pace.continuing)
-            return bool(waiting and state.profile and not self._scribe.broken)
+            waiting = (state.outbox or state.notifications) and state.profile
+            return bool(waiting and not (self._scribe.broken or pace.moving_on()))
 
         await until(lambda: not (pace.in_flight or unwritten() or self._family.relaying))

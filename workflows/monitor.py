@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import SearchAttributeUpdate
+from temporalio.common import RawValue, SearchAttributeUpdate
 
 from sojourn.core import contracts, visibility
 from sojourn.core.session.details import details
@@ -37,7 +37,7 @@ class Monitor:
             workflow.now(),
         )
         workflow.set_current_details(details(status, state.profile.goal if state.profile else None))
-        workflow.upsert_memo({visibility.MEMO: contracts.pack(status.abridged())})
+        workflow.upsert_memo(self.memo())
         keywords = {
             visibility.AGENT: status.agent,
             visibility.STATE: status.state,
@@ -50,6 +50,9 @@ class Monitor:
         if changed := [update for update in updates if self._attributes.get(update.key.name) != update.value]:
             self._attributes |= {update.key.name: update.value for update in changed}
             workflow.upsert_search_attributes(changed)
+
+    def memo(self) -> dict[str, RawValue]:
+        return {visibility.MEMO: contracts.pack(self._state.status().abridged())}
 
     def _due(self) -> bool:
         state = self._state

@@ -11,11 +11,10 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from sojourn.core import contracts
 from sojourn.core.contracts import Activity, Attempt, In, Notify, Out, Receipt, Record
 from sojourn.core.entries import Slot
-from sojourn.core.events import Event
 from sojourn.core.session.state import State
 from sojourn.core.setbacks import backoff
 
-from .waiting import Condition, Pace, Unwind, never, until
+from .waiting import Condition, Pace, Unwind, batch, never, until
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=7)
 """A worker beats every second, so this much silence means that it is gone."""
@@ -24,7 +23,6 @@ NO_TIMEOUT = timedelta(days=3650)
 ONCE = RetryPolicy(maximum_attempts=1)
 UNTIL_DONE = RetryPolicy(maximum_interval=timedelta(seconds=30))
 FIVE_TIMES = RetryPolicy(maximum_attempts=5)
-BATCH_EVENTS, BATCH_BYTES = 50, 500_000
 
 Tried = TypeVar("Tried", bound=Attempt)
 Filled = TypeVar("Filled", bound=Receipt)
@@ -71,8 +69,8 @@ class Scribe:
         """Write the outbox to the journal. An event stays in the outbox until it is written."""
         state = self._state
         while True:
-            await until(lambda: state.outbox and state.profile and not self.broken)
-            events = _batch(state.outbox)
+            await until(lambda: state.outbox and state.profile and not (self.broken or self._pace.moving_on()))
+            events = batch(state.outbox) or state.outbox[:1]
             task = Record(slot=state.slot(len(events)), events=events)
             try:
                 label = "record " + ", ".join(dict.fromkeys(event.kind for event in events))
@@ -88,7 +86,7 @@ class Scribe:
         """Tell the agent's hooks of each entry, in order. One that keeps failing is passed over."""
         state = self._state
         while True:
-            await until(lambda: state.notifications and not self._pace.continuing)
+            await until(lambda: state.notifications and not self._pace.moving_on())
             task = Notify(slot=state.notifications[0], status=state.status().abridged())
             try:
                 with self._pace.flight():
@@ -159,13 +157,3 @@ class Scribe:
         self._state.chain.settle(slot.position, receipt.link)
         if receipt.notify:
             self._state.notifications.append(slot)
-
-
-def _batch(events: list[Event]) -> list[Event]:
-    """As many as fit in one payload, and at least one."""
-    room = BATCH_BYTES
-    for count, event in enumerate(events[:BATCH_EVENTS]):
-        room -= len(event.encode())
-        if room < 0:
-            return events[: max(1, count)]
-    return events[:BATCH_EVENTS]

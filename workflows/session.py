@@ -52,7 +52,7 @@ class AgentSession(Handlers):
             await until(self._spawn(loop.run).done)
             await loop.settle()
             if state.ending is None:
-                workflow.continue_as_new(contracts.pack(Continuation(continues=state)))
+                workflow.continue_as_new(contracts.pack(Continuation(continues=state)), memo=monitor.memo())
             await loop.close()
         monitor.publish()
         status = state.status()

@@ -7,14 +7,27 @@ from datetime import datetime
 
 from temporalio import workflow
 
+from sojourn.core.events import Event
 from sojourn.core.session import control
 from sojourn.core.session.state import State
 
 Condition = Callable[[], object]
 
+BATCH_EVENTS, BATCH_BYTES = 50, 500_000
+
 
 class Unwind(Exception):
     """The session is ending or moving to a new run. `State` already holds all that matters."""
+
+
+def batch(events: list[Event]) -> list[Event]:
+    """The first of the events, as many as can safely share a payload."""
+    room = BATCH_BYTES
+    for count, event in enumerate(events[:BATCH_EVENTS]):
+        room -= len(event.encode())
+        if room < 0:
+            return events[:count]
+    return events[:BATCH_EVENTS]
 
 
 def never() -> bool:
@@ -42,7 +55,7 @@ class Pace:
     def __init__(self, state: State) -> None:
         self._state = state
         self.in_flight = 0
-        self.continuing = False
+        self._moving_on = False
 
     @contextmanager
     def flight(self) -> Iterator[None]:
@@ -54,10 +67,14 @@ class Pace:
             self.in_flight -= 1
 
     def interrupted(self) -> bool:
+        return self._state.ending is not None or self.moving_on()
+
+    def moving_on(self) -> bool:
+        """Whether this run is giving way to a new one. Once it is, it starts nothing more."""
         state = self._state
-        if not (self.in_flight or state.outbox or state.input) and workflow.info().is_continue_as_new_suggested():
-            self.continuing = True
-        return self.continuing or state.ending is not None
+        if not (self._moving_on or self.in_flight or state.input) and workflow.info().is_continue_as_new_suggested():
+            self._moving_on = len(batch(state.outbox)) == len(state.outbox)
+        return self._moving_on and state.ending is None
 
     async def wait(self, condition: Condition, *, latest: datetime | None = None, label: str | None = None) -> None:
         await until(lambda: self.interrupted() or condition(), latest=latest, label=label)

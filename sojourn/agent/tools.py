@@ -32,6 +32,10 @@ class ToolError(Exception):
         self.retry = retry
 
 
+class OutcomeUnknown(Exception):
+    """The call may or may not have taken effect. It is treated like one whose worker was lost."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolContext:
     """A tool that takes one of these is given it by Sojourn. The model never sees it, and cannot set it."""
@@ -61,6 +65,8 @@ class BaseTool(ABC):
     timeout: timedelta = DEFAULT_TIMEOUT
     classification: Classification = "evidence"
     fresh_for: timedelta | None = None
+    origin: str | None = None
+    """Which server's tool it is. A name never passes from one to another while a window is open."""
     built_in: bool = False
     role: Role | None = None
 

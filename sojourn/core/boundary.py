@@ -22,6 +22,7 @@ class ToolRule(Wire):
     classification: Classification
     fresh_for: Duration | None = None
     gated: bool = False
+    origin: str | None = None
 
 
 class MemoryRule(Wire):

@@ -51,12 +51,14 @@ def _seconds(value: object) -> float | None:
 
 def spell(span: timedelta) -> str:
     """The two largest units, as in "3h 20m"."""
+    if span < timedelta(seconds=10):
+        return f"{max(0, round(span.total_seconds(), 1)):g}s"
     minutes, seconds = divmod(round(span.total_seconds()), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
     counts = zip((days, hours, minutes, seconds), "dhms", strict=True)
     parts = [f"{count}{unit}" for count, unit in counts if count]
-    return " ".join(parts[:2]) if parts and days >= 0 else "0s"
+    return " ".join(parts[:2])
 
 
 Duration = Annotated[

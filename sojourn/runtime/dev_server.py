@@ -30,6 +30,8 @@ TUNING = (
     "--dynamic-config-value=history.transferProcessorMaxPollRPS=10000",
     "--dynamic-config-value=history.visibilityProcessorMaxPollRPS=10000",
     "--dynamic-config-value=system.enableActivityEagerExecution=true",
+    # A history is deleted only once its close has been acknowledged, by default every 30 seconds.
+    '--dynamic-config-value=history.transferProcessorUpdateAckInterval="1s"',
 )
 
 # Becomes the server, leaving a watcher that kills the process group once standard input closes.

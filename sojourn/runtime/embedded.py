@@ -15,7 +15,7 @@ import fcntl
 import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,12 +72,15 @@ async def embedded_server(folder: Path, *, ui: bool = False) -> AsyncIterator[Se
 
 
 @asynccontextmanager
-async def temporary_server(*, ui: bool = False) -> AsyncIterator[Server]:
-    """A private server, all in memory. It ends with this context, or with this process if killed."""
+async def temporary_server(*, ui: bool = False, options: Sequence[str] = ()) -> AsyncIterator[Server]:
+    """A private server, all in memory. It ends with this context, or with this process if killed.
+
+    `options` are added to `temporal server start-dev`.
+    """
     tether, our_end = os.pipe()
     with os.fdopen(tether), os.fdopen(our_end, "w"), tempfile.TemporaryFile() as log:
         for _ in range(START_ATTEMPTS):
-            server = await DevServer.spawn([], Ports(ui=0), log, tether=tether)
+            server = await DevServer.spawn(options, Ports(ui=0), log, tether=tether)
             try:
                 if await server.becomes_ready(ui=ui):
                     yield Server(server.address, server.ui_url if ui else None)

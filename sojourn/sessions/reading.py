@@ -138,7 +138,7 @@ async def status_in(execution: WorkflowExecution) -> Status:
         agent, owner = (visibility.value_of(attributes.get(key)) for key in (visibility.AGENT, visibility.OWNER))
         status = Status(
             id=execution.id,
-            run=execution.run_id,
+            run=execution.raw_info.first_run_id or execution.run_id,
             root=execution.id,
             agent=agent or "unknown",
             owner=owner,

@@ -34,11 +34,16 @@ LOW_SHARE = 0.2
 """The model is told to wrap up when less than this much of a limit is left."""
 
 
-def check(state: State, operation: Operation, now: datetime) -> None:
-    """Raise Refused if the session cannot take the operation now."""
-    ending = state.ending
-    if ending and not (isinstance(operation, SendMessage) and (ending.reason in FINISHED or state.successor)):
-        raise Refused(f"{CLOSING} ({ending.reason}); fork it to carry on")
+def check(state: State, operation: Operation, now: datetime, *, acknowledged: bool = False) -> None:
+    """Raise Refused if the session cannot take the operation now.
+
+    A message that comes as the session closes is taken if it can still be answered, here or by a successor. So is
+    one that has been `acknowledged` to its sender, which stays in the journal for a fork to answer.
+    """
+    if ending := state.ending:
+        wanted = acknowledged or ending.reason in FINISHED or state.successor
+        if not (wanted and isinstance(operation, SendMessage)):
+            raise Refused(f"{CLOSING} ({ending.reason}); fork it to carry on")
     match operation:
         case Decision():
             request_for(operation, state.requests, now)

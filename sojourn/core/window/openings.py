@@ -106,12 +106,17 @@ def copied(
 def _latest_results(view: View, room_bytes: int) -> list[str]:
     """The results that the model has yet to act on, or the way to them."""
     results = list(view.in_step(Returned))
+    shown: dict[str, Content] = {}
+    # Smallest first, so that the room that one does not need goes to the larger ones.
+    for result in sorted(results, key=lambda result: size(result.content.text)):
+        shown[result.call] = _shortened(result.content, room_bytes // (len(results) - len(shown)))
+        room_bytes -= size(shown[result.call].text)
     texts = []
     for result in results:
         if result.private or result.content.files:
             text = f"Read it with read_result(call_id={to_json(result.call)})."
         else:
-            text = prompts.shown(_shortened(result.content, room_bytes // len(results)), result.call)
+            text = prompts.shown(shown[result.call], result.call)
         outcome = "ok" if result.status == "ok" else "error"
         texts.append(prompts.section("latest_result", text, tool=result.tool, call_id=result.call, outcome=outcome))
     return texts

@@ -1,0 +1,146 @@
+"""Forks and rewinds."""
+
+from pathlib import Path
+
+import pytest
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.service import RPCError
+
+from sojourn import Memory, NotFound, Refused, Window
+from sojourn.testing import call, say, together
+from tests.sessions.support import events, eventually, handle, recorded
+
+SCRIPT = (
+    together(call("page", number=1, size=6_000), call("pin_fact", name="early", value="kept")),
+    together(call("charge", amount=41), call("page", number=2), call("pin_fact", name="late", value="dropped")),
+    call("refund", order_id="A", amount=500),
+    say("Done."),
+)
+
+
+@pytest.fixture
+def source(stage, desk):
+    session = stage.start(desk.agent(*SCRIPT), "Settle it.", facts={"client": "acme"}, limits={"steps": 4})
+    session.approve(by="finance")
+    session.result()
+    return session
+
+
+def fork(stage, source, **options):
+    return stage.session(stage.run(stage.sessions.fork(source.id, **options)))
+
+
+def test_checkpoints_are_listed_by_finished_step(stage, source):
+    listed = [(c.number, c.step, c.what, c.ends_turn) for c in stage.run(stage.sessions.checkpoints(source.id))]
+    assert listed == [
+        (0, 0, "start", False),
+        (1, 1, "page, pin_fact", False),
+        (2, 2, "charge, page, pin_fact", False),
+        (3, 3, "refund", False),
+        (4, 4, "Done.", True),
+    ]
+    with pytest.raises(NotFound, match="they run from 0 to 4"):
+        fork(stage, source, at=5)
+
+
+def test_a_fork_sees_nothing_later_but_the_effects_and_inherits_no_approval(stage, desk, source):
+    folder = Path(stage.sessions.store.location) / stage.sessions.journal(source.status().journal).prefix
+    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    asked = len(desk.model.prompts)
+    copy = fork(stage, source, at=1, message="Try again.")
+    [request] = copy.pending()
+    opening = desk.model.prompts[asked].text
+    assert "</p1>" in opening and "Try again." in opening and "</p2>" not in opening and "dropped" not in opening
+    assert 'charge {"amount": 41}: done' in opening and 'refund {"order_id": "A", "amount": 500}: done' in opening
+    assert events(copy, "reply")[0].spend.cache_read_tokens > 2_000
+    assert (request.facts, copy.status().limits.steps) == ({"client": "acme"}, 1000)
+    with pytest.raises(Refused):
+        stage.run(stage.sessions.approve(copy.id, events(source, "request")[0].id, by="finance"))
+    assert before == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_fork_recalls_what_its_source_had_seen_by_then_and_no_more(stage, desk, source):
+    looking = together(call("recall", query="</p1>"), call("recall", query="</p2>"))
+    stage.serve(desk.agent(SCRIPT[0], looking, say("Done.")))
+    fork(stage, source, at=1).result()
+    assert "</p1>" in desk.model.result(1, 0).text and "Nothing matches" in desk.model.result(1, 1).text
+
+
+def test_a_clean_fork_keeps_only_the_brief_and_the_effects(stage, desk, source):
+    stage.serve(desk.agent(say("Fresh.")))
+    assert fork(stage, source, clean=True).result().reply == "Fresh."
+    assert all(words in desk.prompt for words in ("Settle it.", "client: acme", "early: kept", 'charge {"amount": 41}'))
+    assert "</p1>" not in desk.prompt
+
+
+def test_a_session_that_temporal_has_forgotten_can_be_read_and_forked(stage, desk, source):
+    before, client = source.status(), stage.sessions.client
+    deletion = DeleteWorkflowExecutionRequest(
+        namespace="default", workflow_execution=WorkflowExecution(workflow_id=source.id)
+    )
+    stage.run(client.workflow_service.delete_workflow_execution(deletion))
+
+    async def forgotten():
+        try:
+            await handle(stage, source).describe()
+        except RPCError:
+            return True
+
+    eventually(stage, forgotten)
+    assert (source.status().reply, source.status().spent) == ("Done.", before.spent)
+    assert fork(stage, source, message="And then?").result().steps == 1 and "refunded 500" in desk.prompt
+
+
+def test_a_fork_of_an_open_session_is_told_of_the_call_under_way(stage, desk):
+    session = stage.start(
+        desk.agent(call("page", number=1), call("ship"), say("Done.")), grants=[{"tool": "page"}, {"tool": "ship"}]
+    )
+    assert desk.begun.wait(30)
+    stage.run(stage.sessions.authorize(session.id, []))
+    recorded(stage, session, "authorize")
+    fork(stage, session).result()
+    assert "ship {}: may have happened" in desk.prompt and "no grant for ship" in desk.prompt
+    assert desk.ledger == ["ship"]
+
+
+def test_a_fork_can_start_before_a_compaction(stage, desk):
+    pages = [call("page", number=n, size=4_000) for n in range(8)]
+    session = stage.start(desk.agent(*pages, say("Read."), window=Window(compact_at=6_000)))
+    assert session.result().compactions
+    assert [fork(stage, session, at=at).result().steps for at in (0, 2, 7)] == [9, 7, 2]
+
+
+def test_a_rewind_takes_the_window_back_and_leaves_spend_and_effects(stage, desk):
+    def second(prompt):
+        return say("Rethought.") if "rewound" in prompt.text else SCRIPT[1]
+
+    session = stage.start(desk.agent(SCRIPT[0], second, *SCRIPT[2:]))
+    session.pending()
+    session.send("Think again.")
+    stage.run(stage.sessions.rewind(session.id, 1))
+    result = session.result()
+    assert (result.reply, result.steps, desk.ledger) == ("Rethought.", 4, [("charge", 41)])
+    assert result.spent.usd == pytest.approx(desk.model.usd)
+    assert 'charge {"amount": 41}: done' in desk.prompt and desk.prompt.count("Think again.") == 1
+    assert "</p2>" not in desk.prompt and "refund" not in desk.prompt
+
+
+def test_an_idle_session_stays_idle_after_a_rewind(stage, desk):
+    session = stage.start(desk.agent(say("One."), say("Two.")), keep_open=True)
+    session.idle()
+    session.send("Forget me.")
+    session.idle(turns=2)
+    stage.run(stage.sessions.rewind(session.id, 1))
+    session.send("Again.")
+    assert session.idle(turns=3).steps == 3 and "Forget me." not in desk.prompt
+
+
+def test_memory_is_indexed_for_later_sessions_of_the_same_owner(stage, desk):
+    saving = call("memory", command="create", path="/memories/client.md", file_text="Pays in CHF.")
+    first = stage.start(desk.agent(saving, say("Saved."), memory=Memory()), owner="acme")
+    first.result()
+    reader = desk.agent(call("memory", command="view", path="/memories/client.md"), say("Looked."), memory=Memory())
+    for owner, known in (("acme", True), ("globex", False), (None, False)):
+        stage.start(reader, owner=owner).result()
+        assert ("Pays in CHF." in desk.prompt, first.id in desk.prompt) == (known, known)

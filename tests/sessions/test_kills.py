@@ -1,0 +1,130 @@
+"""Real worker processes are killed, frozen and replaced, and the side effects are counted."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from sojourn.testing import ScriptedModel, call, say, together
+from tests.sessions.support import events, eventually
+
+ROOT = Path(__file__).parents[2]
+
+
+class Site:
+    def __init__(self, stage, folder, stack):
+        self.stage, self.ledger, self.stack, self.workers = stage, folder / "ledger", stack, []
+        self.ledger.touch()
+
+    def start(self, *script):
+        self.model = ScriptedModel(*script)
+        self.url = self.stack.enter_context(self.model.serve())
+        self.spawn()
+        return self.stage.session(self.stage.run(self.stage.sessions.start("desk", "Go.")))
+
+    def spawn(self, **more):
+        sessions = self.stage.sessions
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TEMPORAL_", "ANTHROPIC_", "SOJOURN_"))}
+        settings = {
+            "TEMPORAL_ADDRESS": sessions.client.service_client.config.target_host,
+            "SOJOURN_TASK_QUEUE": sessions.task_queue,
+            "SOJOURN_STORE": sessions.store.location,
+            "SOJOURN_APP": str(Path(__file__).with_name("ledger_app.py")),
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": "scripted",
+            "LEDGER": str(self.ledger),
+        }
+        worker = subprocess.Popen([sys.executable, ROOT / "worker.py"], env=inherited | settings | more)
+        self.stack.callback(worker.wait)
+        self.stack.callback(worker.kill)
+        self.workers.append(worker)
+
+    def signal(self, number):
+        self.workers[0].send_signal(number)
+
+    def runs(self):
+        return [line.split()[0] for line in self.ledger.read_text().splitlines()]
+
+    def await_runs(self, count):
+        async def reached():
+            return len(self.runs()) >= count
+
+        eventually(self.stage, reached)
+
+    def let_go(self):
+        self.ledger.with_suffix(".go").touch()
+
+
+@pytest.fixture
+def site(stage, tmp_path):
+    with ExitStack() as stack:
+        site = Site(stage, tmp_path, stack)
+        yield site
+    assert site.model.violations == []
+
+
+def test_a_refund_is_paid_once_across_a_kill_and_a_new_prompt(site):
+    session = site.start(call("look"), call("refund"), say("Refunded."))
+    [request] = session.pending()
+    site.signal(signal.SIGKILL)
+    session.approve(request, by="finance")
+    site.spawn(RELEASE="2")
+    assert session.result().reply == "Refunded."
+    assert site.runs() == ["look", "refund"] and set(site.model.served.values()) == {1}
+    assert "Release 1." in site.model.prompts[-1].body["system"][0]["text"]
+
+
+def test_each_effect_recovers_from_a_kill_in_its_own_way(site):
+    hanging = together(call("look", how="hang"), call("upsert", how="hang"))
+    session = site.start(hanging, call("charge", how="hang"), say("Done."))
+    site.await_runs(2)
+    site.signal(signal.SIGKILL)
+    site.spawn()
+    site.await_runs(5)
+    site.workers[1].kill()
+    site.spawn()
+    assert session.pending()[0].kind == "unknown"
+    session.resolve("happened")
+    assert session.result().finished and set(site.model.served.values()) == {1}
+    assert sorted(site.runs()) == ["charge", "look", "look", "upsert", "upsert"]
+    assert len(set(site.ledger.read_text().splitlines())) == 3
+
+
+def test_a_kill_during_a_reply_holds_its_cost_as_unconfirmed(site):
+    asked, gate = threading.Event(), threading.Event()
+    session = site.start(lambda prompt: asked.set() or say("Hello.", gate=gate))
+    assert asked.wait(60)
+    site.signal(signal.SIGKILL)
+    site.workers[0].wait()
+    gate.set()
+    site.spawn()
+    spent = session.result().spent
+    assert spent.usd < site.model.usd <= spent.usd + spent.unconfirmed_usd
+
+
+def test_a_frozen_worker_that_thaws_cannot_change_the_record(site):
+    session = site.start(call("charge", how="hang"), say("Done."))
+    site.await_runs(1)
+    site.signal(signal.SIGSTOP)
+    site.spawn()
+    [request] = session.pending()
+    site.let_go()
+    site.signal(signal.SIGCONT)
+    session.deny(request)
+    session.result()
+    assert site.runs() == ["charge"] and [event.status for event in events(session, "call")] == ["unknown"]
+
+
+def test_sigterm_lets_a_busy_tool_finish_and_it_is_not_taken_for_dead(site):
+    session = site.start(call("charge", how="spin"), say("Done."))
+    site.await_runs(1)
+    site.signal(signal.SIGTERM)
+    assert site.workers[0].wait(60) == 0
+    site.spawn()
+    assert session.result().finished and site.model.result(0).text == "charge done"
+    assert site.runs() == ["charge"] and not events(session, "interruption")

@@ -1,0 +1,196 @@
+"""Results, errors, effects and the order of calls."""
+
+import asyncio
+import sys
+import threading
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from sojourn import OutcomeUnknown, Refused, ToolContext, ToolError, Window, tool
+from sojourn.testing import ScriptedModel, call, say, together
+from tests.sessions.support import events, recorded
+
+
+@dataclass
+class Line:
+    day: date
+    amount: Decimal
+    memo: str = "cut \ud83d"
+
+
+def circular():
+    loop = []
+    loop.append(loop)
+    return loop
+
+
+ODD = {
+    "empty": ("", "(The tool returned nothing.)"),
+    "none": (None, "(The tool returned nothing.)"),
+    "blank": (" \n", "(The tool returned nothing.)"),
+    "unstorable": ("a\0b\ud83dc", "a\ufffdb\ufffdc"),
+    "nested": ({"k\ud83d": ["\0", 1]}, '{"k\ufffd": ["\ufffd", 1]}'),
+    "typed": (Line(date(2026, 1, 2), Decimal("1.10")), '{"day": "2026-01-02", "amount": "1.10", "memo": "cut \ufffd"}'),
+    "zero": (0, "0"),
+}
+
+
+def test_odd_results_are_made_safe(stage, desk):
+    @tool(effect="read")
+    def odd(kind: str):
+        return ODD[kind][0]
+
+    stage.start(desk.agent(together(*(call("odd", kind=kind) for kind in ODD)), say("Done."), tools=[odd])).result()
+    results = [desk.model.result(0, index) for index in range(len(ODD))]
+    assert [(result.text, result.failed) for result in results] == [(text, False) for _, text in ODD.values()]
+
+
+def test_every_way_of_going_wrong_is_an_error_result(stage, desk):
+    ways = {
+        "raises": (lambda: 1 / 0, "ZeroDivisionError: division by zero"),
+        "exits": (lambda: sys.exit(3), "SystemExit(3)"),
+        "stops": (lambda: next(iter(())), "StopIteration"),
+        "object": (object, "cannot be turned into JSON"),
+        "bytes": (lambda: b"\xff\xfe", "cannot be turned into JSON"),
+        "circular": (circular, "cannot be turned into JSON"),
+        "huge": (lambda: "x" * 50_000_001, "over the limit of 50,000,000"),
+    }
+
+    @tool(effect="read")
+    def fail(way: str):
+        return ways[way][0]()
+
+    bad = {
+        "There is no tool called nope": call("nope"),
+        "amount: Missing required": call("charge"),
+        "amount: Input should be a valid integer": call("charge", amount="lots"),
+        "tip: Unexpected keyword": call("charge", amount=1, tip=2),
+        "amount: Input should be a finite number": call("refund", order_id="A", amount="NaN"),
+    } | {words: call("fail", way=way) for way, (_, words) in ways.items() if way not in ("bytes", "circular")}
+    calls = [*bad.values(), call("fail", way="bytes"), call("fail", way="circular")]
+    assert stage.start(desk.agent(together(*calls), say("Coped."), tools=[fail])).result().reply == "Coped."
+    results = [desk.model.result(0, index) for index in range(len(calls))]
+    assert all(result.failed for result in results) and desk.ledger == []
+    assert [words for words, result in zip(bad, results, strict=False) if words not in result.text] == []
+
+
+def test_a_large_result_is_shown_in_part_and_can_be_paged(stage, desk):
+    @tool(effect="read")
+    def scroll() -> str:
+        return "é" * 700 + "the end"
+
+    first = ScriptedModel.call_id(0)
+    reads = (call("read_result", call_id=first, offset=offset) for offset in (500, 5_000))
+    script = call("scroll"), together(*reads, call("read_result", call_id="nope")), say("Done.")
+    stage.start(desk.agent(*script, tools=[scroll], window=Window(max_result_bytes=1_001))).result()
+    assert desk.model.result(0).text == "é" * 500 + (
+        f'\n\n[That is 500 of 707 characters. For more: read_result(call_id="{first}", offset=500)]'
+    )
+    assert desk.model.result(1, 0).text == "é" * 200 + "the end"
+    assert desk.model.result(1, 1).failed and desk.model.result(1, 2).failed
+
+
+def test_reads_run_side_by_side_and_other_calls_in_order(stage, desk):
+    meeting = threading.Barrier(3, timeout=30)
+
+    @tool(effect="read")
+    def meet() -> int:
+        return meeting.wait()
+
+    charges = [call("charge", amount=amount) for amount in range(5)]
+    stage.start(
+        desk.agent(together(call("meet"), *charges, call("meet"), call("meet")), say("."), tools=[meet])
+    ).result()
+    assert desk.ledger == [("charge", amount) for amount in range(5)]
+    assert {desk.model.result(0, index).text for index in (0, 6, 7)} == {"0", "1", "2"}
+
+
+def test_a_call_that_waits_holds_back_those_after_it(stage, desk):
+    reply = together(call("charge", amount=1), call("refund", order_id="A", amount=500), call("charge", amount=2))
+    session = stage.start(desk.agent(reply, say("Done.")))
+    session.pending()
+    recorded(stage, session, "call")
+    assert desk.ledger == [("charge", 1)]
+    session.approve(by="finance")
+    session.result()
+    assert desk.ledger == [("charge", 1), ("A", 500), ("charge", 2)]
+
+
+def flaky(effect, error, times):
+    keys = []
+
+    @tool(effect=effect, timeout=0.2)
+    async def flaky(context: ToolContext) -> str:
+        keys.append(context.idempotency_key)
+        if len(keys) <= times and error is None:
+            await asyncio.Event().wait()
+        if len(keys) <= times:
+            raise error
+        return "worked"
+
+    return flaky, keys
+
+
+@pytest.mark.parametrize(
+    ("effect", "error", "times", "runs", "words"),
+    [
+        ("once", ToolError("No such card."), 1, 1, "No such card."),
+        ("once", ToolError("Busy.", retry=True), 1, 2, "worked"),
+        ("once", ToolError("Busy.", retry=True), 9, 3, "Busy. It was tried 3 times."),
+        ("read", None, 2, 3, "worked"),
+        ("read", None, 9, 3, "The call timed out after 0.2s. It was tried 3 times."),
+        ("read", TimeoutError("upstream"), 1, 1, "The tool raised TimeoutError: upstream"),
+        ("idempotent", OutcomeUnknown("Cut off."), 2, 3, "worked"),
+    ],
+)
+def test_a_call_is_tried_again_only_when_that_is_safe(stage, desk, effect, error, times, runs, words):
+    flaky_tool, keys = flaky(effect, error, times)
+    stage.start(desk.agent(call("flaky"), say("Done."), tools=[flaky_tool])).result()
+    assert (len(keys), len(set(keys)), desk.model.result(0).text) == (runs, 1, words)
+
+
+@pytest.mark.parametrize(("effect", "runs"), [("once", 1), ("idempotent", 3)])
+def test_a_call_whose_outcome_is_unknown_waits_for_a_person(stage, desk, effect, runs):
+    flaky_tool, keys = flaky(effect, None, runs)
+    session = stage.start(desk.agent(call("flaky"), say("Done."), tools=[flaky_tool]))
+    [request] = session.pending()
+    assert (request.kind, request.tool, len(keys)) == ("unknown", "flaky", runs)
+    with pytest.raises(Refused, match="use resolve or deny"):
+        session.approve()
+    session.resolve("retry")
+    session.result()
+    assert (len(keys), len(set(keys)), desk.model.result(0).text) == (runs + 1, 1, "worked")
+
+
+def test_an_unknown_call_that_happened_is_not_run_again(stage, desk):
+    flaky_tool, keys = flaky("once", None, 1)
+    session = stage.start(desk.agent(call("flaky"), say("Done."), tools=[flaky_tool]))
+    session.resolve("happened", by="ops", note="Ref 77.")
+    session.result()
+    assert len(keys) == 1 and not desk.model.result(0).failed and "Ref 77." in desk.model.result(0).text
+
+
+@pytest.mark.parametrize("error", [RuntimeError("out of paper"), OutcomeUnknown("Cut off.")])
+def test_a_tool_that_may_have_acted_needs_approval_until_it_gets_one(stage, desk, error):
+    flaky_tool, keys = flaky("once", error, 1)
+    session = stage.start(desk.agent(*[call("flaky")] * 4, say("Done."), tools=[flaky_tool]))
+    if isinstance(error, OutcomeUnknown):
+        session.deny()
+    [second] = session.until(lambda status: status.steps == 2 and status.pending).pending
+    assert (second.kind, len(keys)) == ("tool", 1)
+    session.deny(second)
+    session.approve(session.until(lambda status: status.steps == 3 and status.pending).pending[0])
+    assert session.result().steps == 5 and len(keys) == 3
+
+
+def test_stopping_records_an_unfinished_call_as_unknown(stage, desk):
+    session = stage.start(desk.agent(together(call("ship"), call("charge", amount=1))))
+    assert desk.begun.wait(30)
+    stage.run(stage.sessions.stop(session.id, by="ops", note="Wrong client."))
+    result = session.result()
+    assert (result.stop_reason, result.detail) == ("stopped", "Stopped by ops: Wrong client.")
+    assert [event.status for event in events(session, "call")] == ["unknown", "refused"]
+    assert desk.ledger == ["ship"]

@@ -1,0 +1,139 @@
+"""A mistake in an app is reported at load, in one line, with the remedy."""
+
+import socket
+import sys
+from enum import Enum
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+import sojourn
+from sojourn import AppError, Refused, Start, ToolContext, tool
+from sojourn.agent.app import App
+from sojourn.agent.models import facts_of
+
+PRELUDE = """\
+import socket
+from sojourn import *
+MODEL = "claude-sonnet-5-5"
+@tool
+def pay(amount: int): ...
+"""
+MISTAKES = {
+    "a = Agent('a', MODEL, '', tools=[pay, pay])": "two tools are named 'pay'; rename one",
+    "a, b = Agent('a', MODEL, ''), Agent('a', MODEL, '')": "two agents are named 'a'; rename one",
+    "a = Agent('a', 'claude-unheard-of', '')": "give price=Price(input=…, output=…)",
+    "a = Agent('a', MODEL, '', limits=Limits(time='a while'))": "app_6.py:6: Limits: time: 'a while' is not a duration",
+    "a = Agent('a', MODEL, '', limits=Limits(dollars=1))": "dollars: unknown field",
+    "a = Approval(expires='4 months')": "'4 months' is not a duration",
+    "a = Approval(approvers='finance')": "put it in [brackets]",
+    "a = Approval(approvers=[])": "leave it out to let anyone approve",
+    "a = Agent('a', MODEL, '', tools=[len])": "'len' is not a tool; decorate it with @tool",
+    "a = Agent('a', MODEL, '', tools=pay)": "put it in [brackets]",
+    "a = Agent('a', MODEL, '', output=dict)": "give a subclass of pydantic.BaseModel",
+    "a = Agent('a', MODEL, '', goal='Be done.')": "give Goal(…)",
+    "a = Agent('a', MODEL, '', secrets=['sk-live-1'])": "names of environment variables, not their values",
+    "a = Agent('a', MODEL, '', handoffs=['b'])": "names 'b', which is not in this app",
+    "a = Agent('a', MODEL, '', subagents=[Agent('b', 'x', '', limits=Limits(usd=None))])": "has no price",
+    "a = Agent('', MODEL, '')": "is not an agent's name",
+    "@tool\ndef wait(): ...\na = Agent('a', MODEL, '', tools=[wait])": "the name of a built-in tool; rename yours",
+    "@tool\ndef f(ok: int, s: socket.socket): ...": "parameter 's' has the type socket.socket, which JSON cannot carry",
+    "@tool\ndef f(x): ...": "parameter 'x' has no type",
+    "@tool\ndef f(*xs: int): ...": "'xs' cannot be passed by name",
+    "@tool\ndef f(x: 'Missing'): ...": "name 'Missing' is not defined",
+    "@tool(effect='write')\ndef f(): ...": "choose one of 'read', 'idempotent', 'once'",
+    "@tool(approval=True)\ndef f(): ...": "give Approval(…), or a function",
+    "@tool('read')\ndef f(): ...": "name its options",
+    "import missing_neighbour": "No module named 'missing_neighbour'",
+    "a = (": "SyntaxError",
+    "": "declares no agent",
+}
+
+
+@pytest.fixture(autouse=True)
+def _own_import_path(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.mark.parametrize("code", MISTAKES)
+def test_a_mistake_is_one_line_with_the_remedy(tmp_path, code):
+    (path := tmp_path / "app_6.py").write_text(PRELUDE + code)
+    with pytest.raises(AppError) as error:
+        App.load(path)
+    sys.modules.pop("app_6", None)
+    assert MISTAKES[code] in str(error.value) and "\n" not in str(error.value)
+
+
+def test_an_app_imports_its_neighbours_and_serves_those_it_delegates_to(tmp_path):
+    (tmp_path / "neighbour_1.py").write_text(PRELUDE + "def helper(): return Agent('helper', MODEL, '')")
+    (tmp_path / "json.py").write_text(
+        "from neighbour_1 import *\nlead = Agent('lead', MODEL, '', subagents=[helper()])"
+    )
+    assert list(App.load(tmp_path / "json.py").agents) == ["lead", "helper"]
+    assert hasattr(sys.modules["json"], "loads")
+
+
+@pytest.mark.parametrize("name", ["nowhere.py", "no.such.module"])
+def test_a_missing_app_is_named(name):
+    with pytest.raises(AppError, match=f"There is no (file|module) {name}"):
+        App.load(name)
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+    title: str
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+
+
+@tool
+def adopt(
+    pet: Annotated[Cat | Dog, Field(discriminator="kind")],
+    context: ToolContext,
+    colour: Colour = Colour.RED,
+    json: int = 1,
+) -> str:
+    """Adopt a pet."""
+    return f"{pet.kind} for {context.owner}"
+
+
+def test_a_tool_is_described_by_its_signature_in_standard_keywords():
+    schema = adopt.definition["input_schema"]
+    assert (adopt.definition["description"], schema["required"]) == ("Adopt a pet.", ["pet"])
+    assert set(schema["properties"]) == {"pet", "colour", "json"} and set(schema["properties"]["pet"]) == {"oneOf"}
+    assert set(schema["$defs"]["Cat"]["properties"]) == {"kind", "title"}
+    assert adopt.validate({"pet": {"kind": "dog"}, "json": "2"}) == {
+        "pet": Dog(kind="dog"),
+        "colour": Colour.RED,
+        "json": 2,
+    }
+
+
+def test_a_tool_is_still_a_plain_function():
+    assert adopt(Dog(kind="dog"), ToolContext(owner="acme")) == "dog for acme" and adopt.__doc__ == "Adopt a pet."
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"id": " "}, "not a session id"), ({"id": "é" * 200}, "at most 255 bytes"), ({"facts": {"a": socket}}, "facts")],
+)
+def test_a_start_is_checked_when_it_is_made(options, cause):
+    with pytest.raises(Refused, match=cause):
+        Start("Go.", **options)
+
+
+def test_prices_come_with_their_long_prompt_tier_and_region():
+    haiku = facts_of("claude-haiku-5-5").price
+    assert (haiku.at(100_000).output, haiku.at(100_001).output, haiku.at(100_001).cache_read) == (0.5, 2.5, 0.05)
+    assert facts_of("us.anthropic.claude-sonnet-5-5").price.input == 2.2
+
+
+def test_every_public_name_imports():
+    assert all(getattr(sojourn, name).__name__ == name for name in sojourn.__all__)
