@@ -17,6 +17,7 @@ sojourn = group(
             running.run,
             serving.dev,
             serving.worker,
+            serving.serve,
             starting.start,
             starting.fork,
         ],

@@ -21,6 +21,12 @@ LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     Option(envvar="SOJOURN_LOG_LEVEL", case_sensitive=False, help="The least that is logged."),
 ]
+Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is every interface.")]
+Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="The port to listen on. 0 is any that is free.")]
+
+LOOPBACK, PORT = "127.0.0.1", 8000
+
+logger = logging.getLogger("sojourn.serve")
 
 
 @contextmanager
@@ -46,16 +52,42 @@ async def worker(app_name: AppName, log_level: LogLevel = "info") -> None:
         await run_worker(app)
 
 
-async def dev(app_name: AppName, log_level: LogLevel = "info") -> None:
-    """Run an app on this machine: Temporal, its UI and a worker."""
+async def serve(app_name: AppName, port: Port = PORT, host: Host = LOOPBACK, log_level: LogLevel = "info") -> None:
+    """Run an app's triggers, the HTTP API and the web page. Any number of copies may run."""
+    from sojourn.runtime.connection import connect
+    from sojourn.runtime.worker import stop_signals
+    from sojourn.sessions.client import Sessions
+    from sojourn.web.service import create_service, listening
+
+    with loaded(app_name, log_level) as app, stop_signals() as stop:
+        async with connect() as connection:
+            service = create_service(app, Sessions(connection.client), ui_url=connection.ui_url)
+            async with listening(service, host, port) as url:
+                logger.info("Listening on %s", url)
+                await stop.wait()
+                logger.info("Stopping once the requests under way have finished. Signal again to stop now.")
+
+
+async def dev(
+    app_name: AppName,
+    port: Annotated[int | None, Option(metavar="N", min=0, max=65535, show_default=f"{PORT} if it is free")] = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Run an app on this machine: Temporal, its UI, a worker and serve."""
     from sojourn.runtime.connection import connect
     from sojourn.runtime.worker import stop_signals, working
+    from sojourn.sessions.client import Sessions
+    from sojourn.web.service import create_service, free_port, listening
 
     with loaded(app_name, log_level) as app, stop_signals() as stop:
         async with AsyncExitStack() as services:
             connection = await services.enter_async_context(connect(ui=True))
             running = await services.enter_async_context(working(app, connection.client))
+            service = create_service(app, Sessions(connection.client), ui_url=connection.ui_url, dev=True)
+            port = free_port(LOOPBACK, PORT) if port is None else port
+            url = await services.enter_async_context(listening(service, LOOPBACK, port))
             addresses = [
+                ("web", url),
                 ("Temporal", f"{connection.client.service_client.config.target_host}, queue {running.task_queue}"),
                 ("its UI", connection.ui_url),
             ]

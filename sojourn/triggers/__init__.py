@@ -1,0 +1,1 @@
+"""Running the triggers that agents declare: schedules, webhooks and queues."""

@@ -1,0 +1,1 @@
+"""The HTTP service behind `sojourn serve`."""
