@@ -50,7 +50,7 @@ def test_requests_open_together_and_each_decision_reaches_only_its_own_call(stag
 def test_only_a_named_approver_or_a_member_of_a_named_group_decides(stage, desk):
     session = stage.start(desk.agent(REFUND, say("Done.")))
     for decide in (session.approve, session.deny):
-        with pytest.raises(Refused, match="intern may not decide .*; ask finance"):
+        with pytest.raises(Refused, match=r"intern may not decide .*; ask finance"):
             decide(by="intern")
     session.approve(by="controller", groups=["finance"])
     session.result()
