@@ -104,10 +104,8 @@ def show_tree(screen: Screen, tree: Tree) -> None:
 
 def _branches(tree: Tree, twig: str, stem: str) -> Iterator[Sequence[Part]]:
     name = f"{twig}{tree.status.agent}{' (successor)' if tree.relation == 'handoff' else ''}"
-    if tree.erased:
-        yield name, ("erased", "dim"), "-", tree.status.id
-    else:
-        yield name, standing(tree.status), dollars(tree.status.spent.usd), tree.status.id
+    state = ("erased", "dim") if tree.erased else standing(tree.status)
+    yield name, state, dollars(tree.status.spent.usd), tree.status.id
     for child in tree.children:
         is_last = child is tree.children[-1]
         yield from _branches(child, stem + ("└─ " if is_last else "├─ "), stem + ("   " if is_last else "│  "))

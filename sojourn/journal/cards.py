@@ -6,10 +6,20 @@ from datetime import datetime
 
 from sojourn.core.audit import Anchor
 from sojourn.core.inputs import JournalId
+from sojourn.core.limits import Spend
 from sojourn.core.wire import Wire
 from sojourn.store import Store, segment
 
 PAGE = 200
+
+
+class Tally(Wire):
+    """The counts in a session's last status."""
+
+    turns: int
+    steps: int
+    compactions: int
+    spent: Spend
 
 
 class Card(Wire):
@@ -29,6 +39,7 @@ class Card(Wire):
     """Set until the erasure has finished. The owner stays on the card that long, so that it can be found again."""
     anchor: Anchor | None = None
     """The audit chain's last value, once Temporal's copy has been erased."""
+    tally: Tally | None = None
 
     @property
     def erased(self) -> bool:

@@ -5,19 +5,20 @@ selected a session still selects all that is left of it, should the work be cut 
 """
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from sojourn.core.audit import Anchor, anchor_of
+from sojourn.core.entries import Unreadable
 from sojourn.core.errors import Refused
 from sojourn.core.status import Status
 from sojourn.core.wire import Name, Wire, parse
 from sojourn.journal import stored
-from sojourn.journal.cards import Card
+from sojourn.journal.cards import Card, Tally
 from sojourn.sessions.auditing import Auditing
 from sojourn.sessions.cutoffs import CutoffLike
 from sojourn.sessions.erasure import Erasure, Listed
 from sojourn.sessions.erasure_planning import ErasurePlanning
-from sojourn.sessions.reading import status_in
 from sojourn.sessions.runs import Run, Runs
 
 DELETION_SECONDS = 10
@@ -53,6 +54,9 @@ class Erasing(ErasurePlanning, Auditing):
         card = await self.cards.get(status.journal) if status.state == "closed" else None
         return await self._from_card(card) if card and card.erased_at else status
 
+    async def _from_card(self, card: Card) -> Status:
+        return (await super()._from_card(card)).model_copy(update=dict(card.tally or {}))
+
     async def _erase(self, listed: Listed, by: str) -> None:
         runs, card = Runs(self.client, listed.journal), await self.cards.get(listed.journal)
         card = card or Card(
@@ -68,12 +72,12 @@ class Erasing(ErasurePlanning, Auditing):
         await self.cards.replace(card)
 
     async def _lay_tombstone(self, card: Card, run: Run | None, by: str) -> None:
-        if run:
-            status = await status_in(run)
+        with suppress(Unreadable):
+            status = await self._status_of(card)
             if status.state != "closed":
                 raise Refused(f"Session {status.id} is open again; stop it, and erase once more.")
-            # A terminated session never wrote these, and Temporal is about to forget them.
-            card.closed_at, card.stop_reason = card.closed_at or run.close_time, status.stop_reason
+            card.stop_reason, card.tally = status.stop_reason, Tally.model_validate(status, from_attributes=True)
+        card.closed_at = card.closed_at or (run.close_time if run else None)  # A terminated session never set it.
         card.anchor = await self._held_anchor(card) or await self._own_anchor(card)
         card.erased_at, card.erased_by, card.erasing = datetime.now(UTC), by, True
         await self.cards.replace(card)

@@ -19,6 +19,7 @@ class Tree(Wire):
     relation: str | None = None
     """How it came from the session above it: delegate or handoff."""
     erased: bool = False
+    """Not looked up for a session that stands alone, whose status says so."""
     children: list["Tree"] = []
 
     def walk(self) -> Iterator["Tree"]:
@@ -36,11 +37,13 @@ class Family(Reading):
         async def branch(child: Card) -> Tree:
             return await self._tree(await self._status_of(child), child)
 
+        children = await self._children(status.journal)
+        own = card or (await self.cards.get(status.journal) if children else None)
         return Tree(
             status=status,
             relation=card and card.relation,
-            erased=bool(card and card.erased_at),
-            children=await asyncio.gather(*map(branch, await self._children(status.journal))),
+            erased=bool(own and own.erased_at),
+            children=await asyncio.gather(*map(branch, children)),
         )
 
     async def _children(self, journal: JournalId) -> list[Card]:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -125,3 +126,10 @@ def test_a_journal_that_is_wholly_gone_fails_and_the_wrong_store_is_named(stage,
     assert verify(stage, session).fault.detail == "Entry 0 was removed."
     with pytest.raises(SojournError, match="Set SOJOURN_STORE"):
         stage.run(Sessions(stage.sessions.client, store=tmp_path / "other").verify(session.id))
+
+
+def test_the_manuals_recipe_computes_the_same_head(stage, desk):
+    session, recipe = refunded(stage, desk), {}
+    manual = (Path(__file__).parents[2] / "docs/audit.md").read_text()
+    exec(manual.partition("```python")[2].partition("```")[0], recipe)
+    assert recipe["audit_head"](folder(stage, session)) == session.result().audit_head

@@ -47,6 +47,8 @@ def test_a_family_is_erased_and_its_audit_still_verifies(stage, desk, cli):
     done = erase(stage, session.id)
     assert ids(done.sessions) == [*ids(family[1:]), session.id] and b"canary" not in stored_bytes(stage)
     assert "Erased on" in session.status().detail and session.status().owner is None
+    remains = [(node.erased, node.status.spent) for node in stage.run(stage.sessions.tree(session.id)).walk()]
+    assert remains == [(True, status.spent) for status in family]
     shown = cli("show", session.id).stdout
     assert "Erased on" in shown and "by privacy" in shown and "canary" not in shown
     for command in ("fork", "boundary", "transcript"):
