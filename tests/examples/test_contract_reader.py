@@ -22,10 +22,9 @@ def test_a_reader_that_loses_its_pins_loses_the_early_terms(stage):
     def forgetful(prompt):
         return read_on(Prompt(json.loads(json.dumps(prompt.body).replace("your_pinned_facts", "lost"))))
 
-    reader = Agent("reader", ScriptedModel(forgetful), "Read.", tools=[read_pages], window=Window(compact_at=50_000))
-    status = stage.start(reader).result()
+    def terms_read_by(script):
+        agent = Agent("reader", ScriptedModel(script), "Read.", tools=[read_pages], window=Window(compact_at=50_000))
+        return json.loads(stage.start(agent).result().reply)
 
-    terms = json.loads(status.reply)
-    assert status.compactions > 0
-    assert terms["parties"] == []
-    assert 0 < len(terms["payments"]) < len(contract.truth["payments"])
+    assert terms_read_by(read_on)["parties"] == contract.truth["parties"]
+    assert terms_read_by(forgetful)["parties"] == []

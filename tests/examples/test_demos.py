@@ -107,7 +107,7 @@ def test_with_a_key_the_demo_calls_the_api_and_says_so(launch):
     ("script", "cause"),
     [
         ([REFUND, call("refund", order_id="A-1", amount=5), say("Done.")], "the ledger holds 2 payments"),
-        ([say("Done.", faults=[401])], "ANTHROPIC_API_KEY"),
+        ([say("Done.", faults=[401])], "Check the API key"),
     ],
     ids=["paid twice", "bad key"],
 )
