@@ -4,17 +4,23 @@ Every command's module is imported at start-up, so each imports what is slow (Te
 worker) inside the function that needs it.
 """
 
+import gc
 import sys
 
 import typer
 
-from sojourn.cli.commands import sojourn
 from sojourn.cli.output import err
 from sojourn.core.errors import SojournError
+
+COLLECT_EVERY = 50_000
+"""Allocations. At Python's default of 700, a short command spends much of its time scanning what it imports."""
 
 
 def main() -> None:
     """Whatever a person can put right is one line on stderr."""
+    gc.set_threshold(COLLECT_EVERY)
+    from sojourn.cli.commands import sojourn
+
     try:
         code = sojourn(sys.argv[1:] or ["--help"], prog_name="sojourn", standalone_mode=False)
     except SojournError as error:
@@ -22,6 +28,7 @@ def main() -> None:
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "sojourn")
         code = _complain(f"{error.format_message().rstrip('.')}. See `{command} --help`.", error.exit_code)
+    gc.freeze()  # Nor is it scanned on the way out.
     sys.exit(code)
 
 

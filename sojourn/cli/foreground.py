@@ -69,7 +69,7 @@ class Foreground:
 
     async def _serve(self, sessions: Sessions, begin: Callable[[], Awaitable[str]]) -> Status | None:
         """The worker comes up first, so that an app that cannot be served starts nothing."""
-        desk = self._keyboard and Desk(sessions, self._screen, self._keyboard, self._by)
+        desk = Desk(sessions, self._screen, self._keyboard, self._by) if self._keyboard else None
         with stop_signals() as stop:
             async with working(self._app, sessions.client):
                 if stop.is_set():

@@ -59,7 +59,7 @@ async def watch(session: SessionId, as_json: AsJson = False) -> None:
 
     async with connected() as sessions:
         if (await sessions.published(session)).state != "closed" and await sessions.ask_worker(session) is None:
-            err.line(("No worker is running. ", "yellow"), "It goes on when you start `sojourn worker APP`.")
+            err.line(("No worker answered. ", "yellow"), "It goes on as soon as `sojourn worker APP` is running.")
         if as_json:
             async for update in sessions.follow(session):
                 out.json({type(update).__name__.lower(): update}, indent=None)

@@ -10,4 +10,4 @@ def acknowledge(session: str, done: str, carried_out: bool, *, as_json: bool) ->
     elif carried_out:
         out.line(("✓ ", "green"), done)
     else:
-        out.line(("Queued: ", "yellow"), "no worker is running. It takes effect when one starts.")
+        out.line(("Queued: ", "yellow"), "no worker answered. It takes effect as soon as one is running.")

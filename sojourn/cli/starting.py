@@ -86,6 +86,6 @@ async def _announce(sessions: "Sessions", session: str, *, as_json: bool) -> Non
     else:
         out.line(session)
     if await sessions.ask_worker(session) is None:
-        err.line(("Queued: ", "yellow"), "no worker is running. It begins when you start `sojourn worker APP`.")
+        err.line(("Queued: ", "yellow"), "no worker answered. It begins as soon as `sojourn worker APP` is running.")
     elif err.console.is_terminal:
         err.command("to follow", suggest("watch", session), width=0)

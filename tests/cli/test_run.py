@@ -29,7 +29,7 @@ def test_a_killed_run_is_read_and_decided_with_nothing_running_and_then_resumed(
 
     assert [(each["id"], each["state"]) for each in alone.json("ls")] == [(session, "waiting")]
     assert command in alone.run("show", session).stdout
-    assert "no worker is running" in alone.paste(command).stdout
+    assert "no worker answered" in alone.paste(command).stdout
     assert alone.ledger == []
 
     status = alone.json("run", "office.py", "--resume", session)
@@ -110,7 +110,7 @@ def test_dev_serves_sessions_and_the_ui_until_it_is_stopped(alone):
 def test_a_session_is_queued_until_a_worker_starts(project, stage):
     started = project.run("start", "chatter", "Hello.", "--id", "early")
     assert started.stdout == "early\n"
-    assert "no worker is running" in started.stderr
+    assert "no worker answered" in started.stderr
 
     worker = project.spawn("worker", "office.py")
 
