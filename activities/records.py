@@ -10,6 +10,7 @@ from sojourn.core.text import clean_json
 from sojourn.core.window import openings, prompts
 from sojourn.journal import past
 from sojourn.journal.cards import Cards
+from sojourn.journal.threads import Threads
 
 from .content import fitted, fitted_message, from_message
 from .hooks import guard, is_news
@@ -25,6 +26,7 @@ async def record(scene: Scene, task: Record) -> Written:
         written.receipts.append(Receipt(link=entry.link, notify=scene.notifies if is_news(entry) else None))
         if isinstance(event, Received):
             written.blocked += isinstance(entry.event, Ignored)
+            await Threads(scene.journal.store).take(event.id, task.slot.journal)
             if event.upload:
                 await scene.journal.store.delete(event.upload)
         scene = scene.after(entry)

@@ -18,6 +18,7 @@ from sojourn.core.window.view import View
 from sojourn.journal import past
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.journal import Journal
+from sojourn.journal.threads import Threads
 
 from .built_ins import memories, memory_rule
 from .content import fitted_message, from_message
@@ -31,13 +32,14 @@ async def open_session(scene: Scene, task: Open) -> Opened:
     given, served = task.input, scene.deployment.app.agents
     if (agent := served.get(given.agent)) is None:
         raise fatal(f"There is no agent {given.agent!r}; this worker serves {', '.join(sorted(served))}.")
+    duplicate = not await Threads(scene.journal.store).take(given.event, task.slot.journal)
     try:
-        entry = await scene.fill(lambda: _started(scene, task, agent))
+        entry = await scene.fill(lambda: _started(scene, task, agent, duplicate=duplicate))
     except (Refused, NotFound) as problem:
         raise fatal(str(problem)) from None
     started = entry.event
     assert isinstance(started, Started)
-    boundary, origin = started.opening.brief.boundary, given.origin
+    boundary, origin = started.opening.brief.boundary, started.origin
     card = Card(journal=task.slot.journal, agent=agent.name, owner=boundary.owner, started_at=task.started_at)
     card.relation, card.source = (origin.kind, origin.journal) if origin else (None, None)
     await Cards(scene.journal.store).file(card)
@@ -57,12 +59,15 @@ async def open_session(scene: Scene, task: Open) -> Opened:
         owner=boundary.owner,
         purpose=boundary.purpose,
         refusal=started.refusal,
+        duplicate=duplicate or None,
     )
 
 
-async def _started(scene: Scene, task: Open, agent: Agent) -> Started:
+async def _started(scene: Scene, task: Open, agent: Agent, *, duplicate: bool) -> Started:
     given, origin, limits = task.input, task.input.origin, _limits(task, agent)
-    content = await from_message(scene, given.message, given.upload)
+    content = Content() if duplicate else await from_message(scene, given.message, given.upload)
+    if given.event:
+        origin = await Threads(scene.journal.store).end_before(task.slot.journal, agent.name, given.owner)
     source = origin and await Journal(scene.journal.store, origin.journal).view(origin.window, origin.entries)
     packet = source and origin and next((d for d in source.in_step(Dispatched) if d.call == origin.call), None)
     if packet:

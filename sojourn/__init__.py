@@ -3,7 +3,8 @@
 Names are imported on first use, so that the command line starts quickly.
 """
 
-from importlib import import_module
+import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
     from sojourn.agent.tools import ToolContext as ToolContext
     from sojourn.agent.tools import ToolError as ToolError
     from sojourn.agent.tools import tool as tool
+    from sojourn.agent.triggers import Cron as Cron
+    from sojourn.agent.triggers import Sqs as Sqs
+    from sojourn.agent.triggers import TriggerEvent as TriggerEvent
+    from sojourn.agent.triggers import Webhook as Webhook
+    from sojourn.child import StoppedShort as StoppedShort
+    from sojourn.child import run_agent as run_agent
     from sojourn.core.boundary import Boundary as Boundary
     from sojourn.core.contracts import Verdict as Verdict
     from sojourn.core.errors import AppError as AppError
@@ -44,6 +51,8 @@ _EXPORTS = {
     "agent.rules": "Approval Goal Memory Window",
     "agent.start": "Start",
     "agent.tools": "OutcomeUnknown ToolContext ToolError tool",
+    "child": "StoppedShort run_agent",
+    "agent.triggers": "Cron Sqs TriggerEvent Webhook",
     "core.boundary": "Boundary",
     "core.contracts": "Verdict",
     "core.errors": "AppError NotFound Refused SojournError Unavailable",
@@ -64,7 +73,11 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'sojourn' has no attribute {name!r}")
-        return getattr(import_module(f"sojourn.{_HOMES[name]}"), name)
+        # A team's workflow must get the same classes as the worker, not copies made for its sandbox.
+        # `__import__` heeds that request, and importlib does not.
+        workflow = sys.modules.get("temporalio.workflow")
+        with workflow.unsafe.imports_passed_through() if workflow else nullcontext():
+            return getattr(__import__(f"sojourn.{_HOMES[name]}", fromlist=[name]), name)
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]

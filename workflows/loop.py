@@ -66,6 +66,8 @@ class Loop:
         opened = await self._scribe.complete(contracts.OPEN_SESSION, task, "open", unless=lambda: state.ending)
         state.input, state.profile = None, opened.profile
         state.owner, state.purpose = opened.owner, state.purpose or opened.purpose
+        if opened.duplicate:
+            state.phase = "rest"
         if opened.refusal:
             state.end("refused", opened.refusal)
 

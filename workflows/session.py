@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import RawValue
+from temporalio.common import RawValue, SearchAttributeKey
 from temporalio.exceptions import ApplicationError
 
 from sojourn.core import contracts
@@ -19,6 +19,8 @@ from .monitor import Monitor
 from .scribe import Scribe
 from .waiting import Pace, until
 
+SCHEDULED_AT = SearchAttributeKey.for_datetime("TemporalScheduledStartTime")
+
 
 @workflow.defn(name=WORKFLOW_TYPE)
 class AgentSession(Handlers):
@@ -30,7 +32,9 @@ class AgentSession(Handlers):
             self._state = contracts.unpack(Continuation, payload).continues
         else:
             journal = JournalId(session=info.workflow_id, run=info.first_execution_run_id)
-            self._state = begin(journal, given, info.workflow_start_time)
+            self._state = begin(
+                journal, given, info.workflow_start_time, info.typed_search_attributes.get(SCHEDULED_AT)
+            )
         self._pace = Pace(self._state)
         self._scribe = Scribe(self._state, self._pace)
         self._family = Family(self._state, self._pace)

@@ -12,6 +12,7 @@ from sojourn.agent.hooks import Hook
 from sojourn.agent.models import ModelSource, facts_of
 from sojourn.agent.rules import Approval, Goal, Memory, Window
 from sojourn.agent.tools import BaseTool, ToolSource
+from sojourn.agent.triggers import Trigger
 from sojourn.core.durations import DurationLike
 from sojourn.core.errors import AppError
 from sojourn.core.limits import Limits
@@ -54,7 +55,7 @@ class Agent:
     hooks: Sequence[Hook] = ()
     secrets: Sequence[str] = ()
     """Names of environment variables, whose values are removed from all that is stored, logged or sent."""
-    triggers: Sequence[Any] = ()
+    triggers: Sequence[Trigger] = ()
     price: Price | None = None
     lifespan: Callable[[], Any] | None = None
     """A context manager function, or a generator function, whose value is `ToolContext.deps`."""
@@ -110,6 +111,9 @@ class Agent:
             checks.optional(getattr(self, name), kind, name)
         others = (*self.subagents, *self.handoffs)
         checks.require(all(isinstance(a, Agent | str) for a in others), "subagents and handoffs must be agents")
+        checks.require(
+            all(isinstance(t, Trigger) for t in self.triggers), "each trigger must be a Cron, Webhook or Sqs"
+        )
         checks.require(all(map(callable, self.hooks)), "each hook must be a function of one event")
         checks.require(self.lifespan is None or callable(self.lifespan), "lifespan must be a function")
         checks.require(

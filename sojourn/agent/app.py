@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 from urllib.parse import quote, quote_plus
 
 from pydantic import ValidationError
@@ -15,6 +16,7 @@ from pydantic import ValidationError
 from sojourn.agent import checks
 from sojourn.agent.agent import Agent
 from sojourn.agent.tools import ToolSource
+from sojourn.agent.triggers import Trigger, Webhook
 from sojourn.core.errors import AppError, SojournError
 from sojourn.core.text import line, to_json
 from sojourn.core.wire import explain
@@ -22,6 +24,8 @@ from sojourn.core.wire import explain
 SHORTEST_SECRET = 6
 """Removing anything shorter would garble ordinary text."""
 _OWN_SECRETS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "TEMPORAL_API_KEY", "AWS_SECRET_ACCESS_KEY")
+
+Kind = TypeVar("Kind", bound=Trigger)
 
 
 class App:
@@ -38,6 +42,7 @@ class App:
                     agent.limits.usd is None or self.agents[name].known_price,
                     f"agent {name!r} shares the dollar limit of {agent.name!r} but has no price; give it price=…",
                 )
+        checks.unique((trigger.name for _, trigger in self.triggers(Trigger)), "triggers")
 
     @classmethod
     def load(cls, name: str | Path) -> "App":
@@ -46,6 +51,9 @@ class App:
         agents = [value for value in vars(module).values() if isinstance(value, Agent)]
         checks.require(agents, f"{name} declares no agent; assign an Agent(…) to a name at the top level")
         return cls(agents, module=module)
+
+    def triggers(self, kind: type[Kind]) -> list[tuple[Agent, Kind]]:
+        return [(agent, t) for agent in self.agents.values() for t in agent.triggers if isinstance(t, kind)]
 
     def secret_values(self) -> list[str]:
         """Every agent's, also as they would look in a URL or in JSON. The longest come first."""
@@ -57,6 +65,7 @@ class App:
             )
         sources = [tool for a in self.agents.values() for tool in a.tools if isinstance(tool, ToolSource)]
         implied = [os.environ.get(name, "").strip() for name in _OWN_SECRETS]
+        implied += [os.environ.get(hook.secret_env, "").strip() for _, hook in self.triggers(Webhook)]
         implied += [value for source in sources for value in source.secret_values()]
         # A short one that nobody declared is a placeholder, such as "test", and probably a word.
         values = [*filter(None, declared.values()), *(value for value in implied if len(value) >= 12)]

@@ -4,7 +4,18 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from sojourn.cli import deciding, reading, records, remembering, running, serving, starter, starting, steering
+from sojourn.cli import (
+    deciding,
+    reading,
+    records,
+    remembering,
+    running,
+    scheduling,
+    serving,
+    starter,
+    starting,
+    steering,
+)
 from sojourn.cli.groups import group
 from sojourn.cli.output import out
 
@@ -38,6 +49,7 @@ sojourn = group(
             steering.compact,
             steering.rewind,
             steering.authorize,
+            scheduling.triggers,
         ],
         "Records": [records.boundary, records.audit, records.erase, remembering.memory],
     },

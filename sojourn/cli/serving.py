@@ -57,12 +57,13 @@ async def serve(app_name: AppName, port: Port = PORT, host: Host = LOOPBACK, log
     from sojourn.runtime.connection import connect
     from sojourn.runtime.worker import stop_signals
     from sojourn.sessions.client import Sessions
+    from sojourn.triggers.running import triggering
     from sojourn.web.service import create_service, listening
 
     with loaded(app_name, log_level) as app, stop_signals() as stop:
         async with connect() as connection:
             service = create_service(app, Sessions(connection.client), ui_url=connection.ui_url)
-            async with listening(service, host, port) as url:
+            async with listening(service, host, port) as url, triggering(app, service.state.sessions):
                 logger.info("Listening on %s", url)
                 await stop.wait()
                 logger.info("Stopping once the requests under way have finished. Signal again to stop now.")
@@ -74,9 +75,11 @@ async def dev(
     log_level: LogLevel = "info",
 ) -> None:
     """Run an app on this machine: Temporal, its UI, a worker and serve."""
+    from sojourn.agent.triggers import Webhook
     from sojourn.runtime.connection import connect
     from sojourn.runtime.worker import stop_signals, working
     from sojourn.sessions.client import Sessions
+    from sojourn.triggers.running import triggering
     from sojourn.web.service import create_service, free_port, listening
 
     with loaded(app_name, log_level) as app, stop_signals() as stop:
@@ -86,8 +89,10 @@ async def dev(
             service = create_service(app, Sessions(connection.client), ui_url=connection.ui_url, dev=True)
             port = free_port(LOOPBACK, PORT) if port is None else port
             url = await services.enter_async_context(listening(service, LOOPBACK, port))
+            await services.enter_async_context(triggering(app, service.state.sessions))
             addresses = [
                 ("web", url),
+                *(("webhook", f"{url}/hooks/{hook.name}") for _, hook in app.triggers(Webhook)),
                 ("Temporal", f"{connection.client.service_client.config.target_host}, queue {running.task_queue}"),
                 ("its UI", connection.ui_url),
             ]

@@ -72,6 +72,8 @@ class Opened(Receipt):
     owner: str | None = None
     purpose: str | None = None
     refusal: str | None = None
+    duplicate: bool | None = None
+    """Another session has had the event that this one was started for, so there is nothing to answer."""
 
 
 class Record(Task):

@@ -75,6 +75,8 @@ class SessionInput(Given):
     by: Name | None = None
     upload: UploadKey | None = Field(default=None, repr=False)
     origin: Origin | None = Field(default=None, repr=False)
+    event: Name | None = Field(default=None, repr=False)
+    """The message's id, if it is a delivered event. Such a session carries on from the last one with its id."""
 
     @model_validator(mode="after")
     def _has_a_task(self) -> Self:

@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager
 from typing import Self
 
 from sojourn.runtime.connection import connect
+from sojourn.sessions.delivering import Delivering
 from sojourn.sessions.erasing import Erasing
 from sojourn.sessions.following import Following
 from sojourn.sessions.listing import Listing
 from sojourn.sessions.operating import Operating
-from sojourn.sessions.starting import Starting
 
 
-class Sessions(Starting, Erasing, Following, Listing, Operating):
+class Sessions(Delivering, Erasing, Following, Listing, Operating):
     """Start, list, read, steer, fork, audit and erase sessions. Give it your own Temporal client, or use `connect`."""
 
     @classmethod

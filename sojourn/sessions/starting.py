@@ -14,7 +14,7 @@ from sojourn.core import contracts, visibility
 from sojourn.core.checkpoints import CheckpointFinder
 from sojourn.core.durations import DurationLike
 from sojourn.core.errors import NotFound, Refused
-from sojourn.core.inputs import WORKFLOW_TYPE, Origin, SessionInput
+from sojourn.core.inputs import WORKFLOW_TYPE, JournalId, Origin, SessionInput
 from sojourn.core.limits import Limits
 from sojourn.core.status import Status
 from sojourn.core.text import label
@@ -92,32 +92,39 @@ class Starting(Reading):
             clean=clean,
         )
 
-    async def launch(self, session: str, given: SessionInput, *, reuse_id: bool = False) -> None:
+    async def launch(self, session: str, given: SessionInput, *, reuse_id: bool = False) -> JournalId:
         """With `reuse_id`, the session may take the id of one that has closed."""
         if not self._registered:
             await register_search_attributes(self.client)
             self._registered = True
-        keywords = {visibility.AGENT: given.agent, visibility.OWNER: given.owner, visibility.STATE: "running"}
-        attributes = [SearchAttributePair(key, visibility.keyword(value)) for key, value in keywords.items() if value]
         policies = WorkflowIDReusePolicy
         try:
             with temporal_errors():
-                await self.client.start_workflow(
+                handle = await self.client.start_workflow(
                     WORKFLOW_TYPE,
                     contracts.pack(given),
                     id=session,
                     task_queue=self.task_queue,
                     id_reuse_policy=policies.ALLOW_DUPLICATE if reuse_id else policies.REJECT_DUPLICATE,
-                    search_attributes=TypedSearchAttributes(attributes),
+                    search_attributes=first_attributes(given),
                     static_summary=label(given.agent),
                 )
         except WorkflowAlreadyStartedError:
             raise _taken(session) from None
+        assert handle.result_run_id is not None
+        return JournalId(session=session, run=handle.result_run_id)
 
     async def _require_unused(self, session: str) -> None:
         """Temporal refuses an id only until its retention ends; the store remembers."""
         if await self.cards.of(session):
             raise _taken(session)
+
+
+def first_attributes(given: SessionInput) -> TypedSearchAttributes:
+    """So that a session can be listed before any worker has taken it up."""
+    keywords = {visibility.AGENT: given.agent, visibility.OWNER: given.owner, visibility.STATE: "running"}
+    attributes = [SearchAttributePair(key, visibility.keyword(value)) for key, value in keywords.items() if value]
+    return TypedSearchAttributes(attributes)
 
 
 def new_id(agent: str) -> str:

@@ -11,7 +11,9 @@ from fastapi import FastAPI
 
 from sojourn.agent.app import App
 from sojourn.core.errors import SojournError
+from sojourn.runtime.health import Health
 from sojourn.sessions.client import Sessions
+from sojourn.triggers import webhooks
 
 GRACE_SECONDS = 10
 """How long requests that are under way get to finish, once the service is told to stop."""
@@ -21,6 +23,7 @@ def create_service(app: App, sessions: Sessions, *, ui_url: str | None = None, d
     """`ui_url` is where people reach the Temporal UI."""
     service = FastAPI(title="Sojourn", docs_url=None, redoc_url=None, openapi_url=None)
     service.state.app, service.state.sessions, service.state.ui_url = app, sessions, ui_url
+    service.include_router(webhooks.routes(app, sessions))
     return service
 
 
@@ -34,7 +37,8 @@ async def listening(service: FastAPI, host: str, port: int) -> AsyncIterator[str
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         running = asyncio.create_task(server.serve([listener]))
         try:
-            yield url
+            async with Health(service.state.sessions).mounted(service):
+                yield url
         finally:
             server.should_exit = True
             await running

@@ -17,7 +17,7 @@ class Continuation(Wire):
     continues: State
 
 
-def begin(journal: JournalId, given: object, now: datetime) -> State:
+def begin(journal: JournalId, given: object, now: datetime, scheduled_at: datetime | None = None) -> State:
     """A bad input gives a state that has already ended, with the cause."""
     agent = given.get("agent") if isinstance(given, dict) else None
     state = State(
@@ -28,13 +28,24 @@ def begin(journal: JournalId, given: object, now: datetime) -> State:
         chain=Chain(head=journal.run),
     )
     try:
-        state.input = given = parse(SessionInput, given)
+        state.input = given = _told_its_time(parse(SessionInput, given), scheduled_at)
     except Refused as problem:
         state.end("error", f"Bad input: {problem}")
         return state
     state.agent, state.owner, state.purpose = given.agent, given.owner, given.purpose
     state.keep_open, state.overrides = given.keep_open or False, given.limits or Limits.model_construct()
+    if given.event:
+        state.remember_message(given.event)
+        state.purpose = None  # It may be carrying on a thread, whose purpose stands. Opening it will tell.
     if origin := given.origin:
         state.root, state.suspects = origin.root or state.root, list(origin.suspects)
         state.parent = origin.journal.session if origin.kind != "fork" else None
     return state
+
+
+def _told_its_time(given: SessionInput, scheduled_at: datetime | None) -> SessionInput:
+    """A firing may be late, so the clock would not do."""
+    if scheduled_at is None:
+        return given
+    facts = (given.facts or {}) | {"scheduled_at": scheduled_at.isoformat(timespec="seconds")}
+    return parse(SessionInput, dict(given) | {"facts": facts})

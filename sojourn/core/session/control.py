@@ -9,7 +9,6 @@ from sojourn.core.events import Authorized, Content, Operated, Received
 from sojourn.core.operations import (
     CLOSING,
     MAX_QUEUED_MESSAGES,
-    REMEMBERED_MESSAGE_IDS,
     Authorize,
     Compact,
     Decision,
@@ -28,7 +27,6 @@ from sojourn.core.session.decisions import LIMIT_REASONS, ruling_of, settle
 from sojourn.core.session.state import State
 from sojourn.core.session.stuck import Trail
 from sojourn.core.status import FINISHED
-from sojourn.core.text import fingerprint
 
 LOW_SHARE = 0.2
 """The model is told to wrap up when less than this much of a limit is left."""
@@ -38,7 +36,8 @@ def check(state: State, operation: Operation, now: datetime, *, acknowledged: bo
     """Raise Refused if the session cannot take the operation now.
 
     A message that comes as the session closes is taken if it can still be answered, here or by a successor. So is
-    one that has been `acknowledged` to its sender, which stays in the journal for a fork to answer.
+    one that has been `acknowledged` to its sender, which stays in the journal for a fork to answer. If it has
+    an id, as an event does, it is taken however many are queued.
     """
     if ending := state.ending:
         wanted = acknowledged or ending.reason in FINISHED or state.successor
@@ -47,7 +46,7 @@ def check(state: State, operation: Operation, now: datetime, *, acknowledged: bo
     match operation:
         case Decision():
             request_for(operation, state.requests, now)
-        case SendMessage() if state.unseen >= MAX_QUEUED_MESSAGES:
+        case SendMessage(id=id) if state.unseen >= MAX_QUEUED_MESSAGES and not (acknowledged and id):
             raise Refused(f"{MAX_QUEUED_MESSAGES} messages are already queued; wait for the agent to read them")
         case Rewind(checkpoint=checkpoint) if checkpoint > (last := state.steps - bool(state.calls)):
             raise Refused(f"there is no checkpoint {checkpoint}; they run from 0 to {last}")
@@ -93,10 +92,8 @@ def _steer(state: State, operation: Operation, now: datetime) -> None:
 
 
 def _receive(state: State, message: SendMessage) -> None:
-    if message.id is not None:
-        if (known_as := fingerprint(message.id, length=12)) in state.message_ids:
-            return
-        state.message_ids = [*state.message_ids, known_as][-REMEMBERED_MESSAGE_IDS:]
+    if message.id is not None and not state.remember_message(message.id):
+        return
     content = Content(text=message.text)
     state.outbox.append(Received(by=message.by, id=message.id, content=content, upload=message.upload, guarded=True))
     state.unseen += 1

@@ -12,6 +12,7 @@ from sojourn.core.entries import Chain, Slot
 from sojourn.core.events import Event, Notice, Requested
 from sojourn.core.inputs import JournalId, SessionInput
 from sojourn.core.limits import UNLIMITED, Allowance, Limits, Spend
+from sojourn.core.operations import REMEMBERED_MESSAGE_IDS
 from sojourn.core.requests import Gate, Request
 from sojourn.core.session.stuck import Trail
 from sojourn.core.setbacks import Cause
@@ -158,6 +159,13 @@ class State(Wire):
 
     def tell(self, topic: str, text: str) -> None:
         self.outbox.append(Notice(topic=topic, text=text))
+
+    def remember_message(self, id: str) -> bool:
+        """False if the session has already had it."""
+        if (known_as := fingerprint(id, length=12)) in self.message_ids:
+            return False
+        self.message_ids = [*self.message_ids, known_as][-REMEMBERED_MESSAGE_IDS:]
+        return True
 
     def end(self, reason: StopReason, detail: str | None = None) -> None:
         """The first reason stands."""

@@ -1,0 +1,157 @@
+"""What starts an agent's sessions when nobody is there: a schedule, a webhook or a queue."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+from zoneinfo import available_timezones
+
+from sojourn.agent import checks
+from sojourn.agent.start import Start
+from sojourn.core.durations import DurationLike
+from sojourn.core.errors import AppError, Refused
+
+Overlap = Literal["skip", "buffer_one", "buffer_all", "cancel_other", "allow_all"]
+Scheme = Literal["standard", "github"]
+
+SHORTEST_CATCH_UP_SECONDS = 10
+"""Temporal's own minimum."""
+
+_SHORTHAND = re.compile(r"@(hourly|daily|midnight|weekly|monthly|yearly|annually|every \d+[smhd])")
+_FIVE_FIELDS = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 7))
+_CRON_FIELDS = {5: _FIVE_FIELDS, 7: (("second", 0, 59), *_FIVE_FIELDS, ("year", 2000, 2100))}
+
+
+@dataclass(frozen=True)
+class TriggerEvent:
+    """What a trigger's `start` function is given. Build one to test yours."""
+
+    id: str
+    """The same whenever this event is delivered."""
+    text: str = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """With lower-case names."""
+
+    @cached_property
+    def json(self) -> Any:
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError) as error:
+            raise Refused(f"the event is not JSON ({error}); send JSON, or have start read event.text") from None
+
+
+StartRule = Start | Callable[[TriggerEvent], Start | Awaitable[Start | None] | None]
+
+
+@dataclass(frozen=True)
+class Trigger:
+    name: str
+
+    def __post_init__(self) -> None:
+        named = isinstance(self.name, str) and re.fullmatch(r"\w[\w.-]{0,63}", self.name, re.ASCII)
+        checks.require(named, f"{self.name!r:.80} is not a trigger's name; use up to 64 letters, digits, - and _")
+        try:
+            self._check()
+        except AppError as error:
+            raise AppError(f"trigger {self.name!r}: {error}") from None
+
+    @property
+    def actor(self) -> str:
+        """Who the record says started a session, or sent it a message."""
+        return f"{type(self).__name__.lower()}:{self.name}"
+
+    def _check(self) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Cron(Trigger):
+    """Starts a session at set times, as a Temporal Schedule."""
+
+    schedule: str
+    start: Start
+    _: KW_ONLY
+    timezone: str = "UTC"
+    overlap: Overlap = "skip"
+    """What a firing does while the last one's session is still open."""
+    catch_up: DurationLike = "1h"
+    """How late a firing may be made, after Temporal has been down."""
+
+    def _check(self) -> None:
+        start = self.start
+        checks.require(isinstance(start, Start), 'a schedule has no event, so its start must be Start("…") itself')
+        checks.require(
+            start.id is None and start.if_running == start.if_closed == "ignore",
+            "each firing is a new session, named for its time; leave out id, if_running and if_closed",
+        )
+        checks.require(not start.files, "a schedule cannot carry files; give the agent a tool that reads them")
+        checks.require(isinstance(self.schedule, str), 'schedule must be text, such as "0 6 * * *"')
+        object.__setattr__(self, "schedule", " ".join(self.schedule.lower().split()))
+        _check_schedule(self.schedule)
+        checks.require(
+            self.timezone == "UTC" or (isinstance(self.timezone, str) and self.timezone in available_timezones()),
+            f'{self.timezone!r:.60} is not a time zone; give its IANA name, such as "Europe/Berlin"',
+        )
+        checks.one_of(self.overlap, Overlap, "overlap")
+        seconds = checks.span(self.catch_up, "catch_up").total_seconds()
+        checks.require(seconds >= SHORTEST_CATCH_UP_SECONDS, f"catch_up must be {SHORTEST_CATCH_UP_SECONDS}s or more")
+
+
+@dataclass(frozen=True)
+class EventTrigger(Trigger):
+    start: StartRule
+    """A function may return None, to pass over the event."""
+
+    def _check(self) -> None:
+        checks.require(
+            isinstance(self.start, Start) or callable(self.start),
+            "start must be Start(…), or a function from the event to a Start or None",
+        )
+
+
+@dataclass(frozen=True)
+class Webhook(EventTrigger):
+    """Takes signed events at `POST /hooks/NAME`."""
+
+    secret_env: str
+    _: KW_ONLY
+    scheme: Scheme = "standard"
+
+    def _check(self) -> None:
+        super()._check()
+        is_name = isinstance(self.secret_env, str) and self.secret_env.isidentifier()
+        checks.require(
+            is_name and not self.secret_env.startswith("whsec_"),
+            "secret_env takes the name of an environment variable, not its value",
+        )
+        checks.one_of(self.scheme, Scheme, "scheme")
+
+
+@dataclass(frozen=True)
+class Sqs(EventTrigger):
+    """Takes events from an Amazon SQS queue."""
+
+    queue_url: str
+
+    def _check(self) -> None:
+        super()._check()
+        checks.require(
+            isinstance(self.queue_url, str) and re.fullmatch(r"https?://[^/\s]+/\S+", self.queue_url),
+            f"{self.queue_url!r:.100} is not a queue's URL; give one like https://sqs.REGION.amazonaws.com/ACCOUNT/NAME",
+        )
+
+
+def _check_schedule(schedule: str) -> None:
+    """The common mistakes. Temporal reads the rest when the schedule is made."""
+    if _SHORTHAND.fullmatch(schedule):
+        return
+    parts = schedule.split()
+    checks.require(
+        len(parts) in _CRON_FIELDS and re.fullmatch(r"[a-z0-9*,/ -]+", schedule),
+        f'{schedule!r:.80} is not a schedule; give minute, hour, day, month and weekday, as in "0 6 * * mon-fri"',
+    )
+    for part, (unit, least, most) in zip(parts, _CRON_FIELDS[len(parts)], strict=True):
+        for number in re.findall(r"(?<![/\d])\d{1,9}", part):
+            checks.require(least <= int(number) <= most, f"there is no {unit} {number}; give {least} to {most}")

@@ -1,0 +1,60 @@
+"""From an event to its session: ask the trigger's `start` what to make of it, and deliver that."""
+
+import asyncio
+import logging
+
+from pydantic import ValidationError
+
+from sojourn.agent.calling import call
+from sojourn.agent.start import Start
+from sojourn.agent.triggers import EventTrigger, TriggerEvent
+from sojourn.core.errors import Refused, SojournError, Unavailable
+from sojourn.core.text import line
+from sojourn.core.wire import explain
+from sojourn.sessions.client import Sessions
+from sojourn.sessions.delivering import Delivery
+
+logger = logging.getLogger("sojourn.triggers")
+
+START_SECONDS = 20
+DELIVERY_SECONDS = 20
+
+
+async def dispatch(sessions: Sessions, agent: str, trigger: EventTrigger, event: TriggerEvent) -> Delivery | None:
+    """None if `start` passed over the event. Raises Refused if the event is at fault, and otherwise Unavailable."""
+    if (start := await _start_for(trigger, event)) is None:
+        logger.info("%s passed over event %s.", trigger.actor, line(event.id))
+        return None
+    try:
+        async with asyncio.timeout(DELIVERY_SECONDS):
+            delivery = await sessions.deliver(agent, start, event_id=f"{trigger.name}:{event.id}", by=trigger.actor)
+    except TimeoutError:
+        raise Unavailable(f"Temporal or the store did not answer in {DELIVERY_SECONDS}s; try again.") from None
+    except Refused:
+        raise
+    except SojournError as error:
+        raise Unavailable(str(error)) from None
+    logger.info(
+        "%s, event %s: %s, session %s.", trigger.actor, line(event.id), delivery.outcome, line(delivery.session)
+    )
+    return delivery
+
+
+async def _start_for(trigger: EventTrigger, event: TriggerEvent) -> Start | None:
+    if isinstance(trigger.start, Start):
+        return trigger.start
+    try:
+        async with asyncio.timeout(START_SECONDS) as patience:
+            start = await call(trigger.start, event)
+    except Exception as error:
+        cause = f"it took over {START_SECONDS}s" if patience.expired() else _cause(error)
+        raise Refused(f"start could not read the event: {line(cause, 600)}") from error
+    if not isinstance(start, Start | None):
+        raise Refused(f"start returned a {type(start).__name__}; have it return Start(…) or None")
+    return start
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return explain(error)
+    return str(error) if isinstance(error, SojournError) else f"{type(error).__name__}: {error}"

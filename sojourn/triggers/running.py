@@ -1,0 +1,26 @@
+"""Running the triggers that need no HTTP request: schedules and queues."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from sojourn.agent.app import App
+from sojourn.agent.triggers import Sqs
+from sojourn.sessions.client import Sessions
+from sojourn.triggers.queues import Poller
+from sojourn.triggers.schedules import Schedules
+
+
+@asynccontextmanager
+async def triggering(app: App, sessions: Sessions) -> AsyncIterator[None]:
+    """Make the schedules match the app, and poll its queues for the length of the block. Schedules go on firing."""
+    pollers = [Poller(sessions, agent.name, queue) for agent, queue in app.triggers(Sqs)]
+    await Schedules(sessions).reconcile(app)
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(poller.run()) for poller in pollers]
+            yield
+            for task in tasks:
+                task.cancel()
+    except BaseExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__

@@ -1,0 +1,73 @@
+"""Each webhook scheme: how its signature is checked over the raw body, and where its event is."""
+
+import hmac
+import os
+from collections.abc import Mapping
+from typing import Protocol
+from urllib.parse import parse_qs
+
+import standardwebhooks
+from standardwebhooks.webhooks import EmptyWebhookSecretError
+
+from sojourn.agent.triggers import TriggerEvent, Webhook
+from sojourn.core.errors import AppError, Refused, SojournError
+from sojourn.core.text import digest
+
+Headers = Mapping[str, str]
+
+
+class BadSignature(SojournError):
+    """The request cannot be shown to come from the holder of the secret."""
+
+
+class Verifier(Protocol):
+    def open(self, body: bytes, headers: Headers) -> TriggerEvent | None:
+        """The event in a request. None if the sender was only checking that the hook is there."""
+
+
+def verifier_for(hook: Webhook) -> Verifier:
+    if not (secret := os.environ.get(hook.secret_env, "").strip()):
+        raise AppError(
+            f"Webhook {hook.name!r} has no secret; set {hook.secret_env} to the one that its sender signs with."
+        )
+    try:
+        return _GitHub(secret) if hook.scheme == "github" else _Standard(secret)
+    except (ValueError, EmptyWebhookSecretError):
+        raise AppError(
+            f"{hook.secret_env} is not a Standard Webhooks secret; set it to whsec_ and then the key in base64."
+        ) from None
+
+
+class _Standard:
+    def __init__(self, secret: str) -> None:
+        self._library = standardwebhooks.Webhook(secret)
+
+    def open(self, body: bytes, headers: Headers) -> TriggerEvent:
+        try:
+            self._library.verify(body, dict(headers), json_parse=False)
+        except standardwebhooks.WebhookVerificationError as error:
+            raise BadSignature(f"{error}; check the sender's secret, headers and clock.") from None
+        return TriggerEvent(headers["webhook-id"], _text(body), headers)
+
+
+class _GitHub:
+    def __init__(self, secret: str) -> None:
+        self._key = os.fsencode(secret)
+
+    def open(self, body: bytes, headers: Headers) -> TriggerEvent | None:
+        expected = f"sha256={hmac.digest(self._key, body, 'sha256').hex()}"
+        if not hmac.compare_digest(expected.encode(), headers.get("x-hub-signature-256", "").encode()):
+            raise BadSignature("X-Hub-Signature-256 is missing or does not match; check the sender's secret.")
+        if headers.get("x-github-event") == "ping":
+            return None
+        text = _text(body)
+        if text.startswith("payload="):  # The form-encoded kind. The signature covers this, but not Content-Type.
+            text = parse_qs(text, keep_blank_values=True)["payload"][0]
+        return TriggerEvent(headers.get("x-github-delivery") or digest(body), text, headers)
+
+
+def _text(body: bytes) -> str:
+    try:
+        return body.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refused("the body is not UTF-8; send it as UTF-8 text") from None

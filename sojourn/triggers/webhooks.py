@@ -1,0 +1,70 @@
+"""`POST /hooks/NAME`. It answers 2xx only once Temporal has the event, so a sender's retries lose nothing."""
+
+import asyncio
+import logging
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+from starlette.requests import ClientDisconnect
+
+from sojourn.agent.app import App
+from sojourn.agent.triggers import Webhook
+from sojourn.core.errors import NotFound, Refused, SojournError, Unavailable
+from sojourn.core.text import clean
+from sojourn.sessions.client import Sessions
+from sojourn.triggers.dispatch import dispatch
+from sojourn.triggers.signatures import BadSignature, verifier_for
+
+logger = logging.getLogger("sojourn.triggers")
+
+MAX_BODY_BYTES = 25 * 1024 * 1024
+
+
+class TooLarge(SojournError):
+    def __init__(self) -> None:
+        super().__init__("The body is over the limit of 25 MB; send a reference to the data instead.")
+
+
+_STATUSES = {BadSignature: 401, NotFound: 404, TooLarge: 413, Refused: 422, Unavailable: 503}
+
+
+def routes(app: App, sessions: Sessions) -> APIRouter:
+    """Raises AppError if a webhook's secret is not set."""
+    hooks = {hook.name: (agent, hook, verifier_for(hook)) for agent, hook in app.triggers(Webhook)}
+    router, secrets = APIRouter(), app.secret_values()
+
+    async def take(name: str, request: Request) -> JSONResponse:
+        if name not in hooks:
+            raise NotFound(f"There is no webhook {name!r:.80}; check the URL against the trigger's name.")
+        agent, hook, verifier = hooks[name]
+        event = await asyncio.to_thread(verifier.open, await _body(request), dict(request.headers))
+        if delivery := event and await dispatch(sessions, agent.name, hook, event):
+            return JSONResponse({"session": delivery.session, "outcome": delivery.outcome}, 202)
+        return JSONResponse({"session": None, "outcome": "ignored"})
+
+    @router.post("/hooks/{name}", include_in_schema=False)
+    async def receive(name: str, request: Request) -> JSONResponse:
+        try:
+            return await take(name, request)
+        except SojournError as error:
+            status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+            logger.warning("Webhook %.80r answered %d: %s", name, status, error)
+            headers = {"Retry-After": "5"} if status == 503 else None
+            return JSONResponse({"error": clean(str(error), secrets)}, status, headers)
+
+    return router
+
+
+async def _body(request: Request) -> bytes:
+    """None of it is read if its declared length is too great, and no more than the limit if it has none."""
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise TooLarge
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            if len(body) + len(chunk) > MAX_BODY_BYTES:
+                raise TooLarge
+            body += chunk
+    except ClientDisconnect:
+        raise Refused("The sender hung up before the end of the body.") from None
+    return bytes(body)
