@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -28,32 +29,51 @@ class DemoFailed(Exception):
 
 
 class Rig:
-    """One app's worker, as a real `sojourn worker` process, and a client for its sessions."""
+    """One app's `sojourn worker` and `sojourn serve`, as real processes, and a client for its sessions."""
 
     def __init__(self, app: Path, folder: Path, client: Client) -> None:
         self.folder = folder
         self.sessions = Sessions(client, store=folder / "store")
         self._app, self._log = app, folder / "worker.log"
         self._worker: subprocess.Popen[bytes] | None = None
+        self._serve: subprocess.Popen[bytes] | None = None
         self._entries_followed: dict[str, int] = {}
 
     def start_worker(self) -> int:
         """Return its process id."""
+        self._worker = self._spawn(self._log, "worker")
+        return self._worker.pid
+
+    async def start_serve(self) -> str:
+        """Return its URL, once its triggers are in place."""
+        log = self.folder / "serve.log"
+        self._serve = self._spawn(log, "serve", "--port", "0")
+        while not (listening := re.search(r"Listening on (\S+)\n", log.read_text())):
+            check(self._serve.poll() is None, f"serve exited, saying:\n{log.read_text()}")
+            await asyncio.sleep(POLL_SECONDS)
+        return listening[1]
+
+    def _spawn(self, log: Path, command: str, *options: str) -> subprocess.Popen[bytes]:
         settings = {
             "TEMPORAL_ADDRESS": self.sessions.client.service_client.config.target_host,
             "TEMPORAL_CONFIG_FILE": os.devnull,  # A default profile could name another namespace.
             "SOJOURN_STORE": str(self.folder / "store"),
         }
-        with self._log.open("w") as log:
-            self._worker = subprocess.Popen(
-                [SOJOURN, "worker", self._app],
+        with log.open("w") as output:
+            return subprocess.Popen(
+                [SOJOURN, command, self._app, *options],
                 cwd=self.folder,
                 env=os.environ | settings,
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
             )
-        return self._worker.pid
+
+    def close(self) -> None:
+        self.kill_worker()
+        if self._serve:
+            self._serve.kill()
+            self._serve.wait()
 
     def kill_worker(self) -> None:
         """With SIGKILL, so it has no chance to save anything."""
@@ -117,7 +137,7 @@ async def _run(demo: Callable[[Rig], Awaitable[None]], app: Path) -> None:
             try:
                 await demo(rig)
             finally:
-                rig.kill_worker()
+                rig.close()
 
 
 def check(claim: object, otherwise: str) -> None:

@@ -94,6 +94,14 @@ def test_three_analysts_report_sources_and_obstacles_under_one_budget(launch):
     assert sum(parts) == pytest.approx(total, abs=0.0003)
 
 
+def test_the_intake_desk_files_each_request_once_and_digests_them(launch):
+    told = story(launch("intake"))
+
+    assert re.findall(r'"outcome": "(\w+)"', told) == ["started", "duplicate", "started"]
+    assert "We will look at your deposit, alongside your lease." in told
+    assert "digest acme: deposit (urgent). acme: lease (routine)." in told
+
+
 def test_with_a_key_the_demo_calls_the_api_and_says_so(launch):
     api = ScriptedModel(REFUND, say("These words came over HTTP."))
     with api.serve() as url:
