@@ -19,6 +19,7 @@ from sojourn.core.window import messages, prompts
 from sojourn.core.wire import Json
 from sojourn.journal.journal import Draft
 
+from . import metrics, spans
 from .api_errors import classify, was_never_served
 from .scene import Scene
 
@@ -69,7 +70,9 @@ async def consult(scene: Scene, task: Ask, prompt: Prompt) -> Response | Missed:
         return missed(task, reservation.limited_by, "The call did not fit what is left of the budget.")
     if task.seal:
         return missed(task, "transient", "The call was interrupted.", reservation.unconfirmed())
-    message, error = await _stream(scene, task, _request(agent, task, prompt, reservation))
+    request = _request(agent, task, prompt, reservation)
+    message, error = await spans.chat(scene, task, request, _stream(scene, task, request))
+    metrics.count_request(agent, error)
     spend = message and bill(message["usage"], agent.known_price or FREE)
     if message and spend and message.get("stop_reason"):
         return _judged_by_its_end(task, Response(message, spend, reservation))
@@ -108,7 +111,7 @@ def _request(agent: Agent, task: Ask, prompt: Prompt, reservation: Reservation) 
 
 async def _stream(scene: Scene, task: Ask, request: Json) -> tuple[Json | None, Exception | None]:
     """As much of the message as arrived, and whatever cut it short."""
-    client = scene.deployment.client(scene.agent)
+    client = spans.without_its_own(scene.deployment.client(scene.agent))
     api: Any = client.beta.messages if "betas" in request else client.messages
     snapshot: Any = None
 

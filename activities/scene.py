@@ -14,6 +14,7 @@ from sojourn.core.text import clean, clip
 from sojourn.core.window.view import View
 from sojourn.journal.journal import Journal
 
+from . import metrics
 from .deployment import Deployment
 from .failures import fatal, hindered
 
@@ -58,7 +59,9 @@ class Scene:
         """The slot's entry. `produce` runs only if there is none yet, and even then may lose to another writer."""
         entry = await self.journal.find(self.slot.position)
         if entry is None:
-            entry = await self.journal.append(self.slot, self.input_digest, await produce())
+            entry = await self.journal.append(self.slot, self.input_digest, event := await produce())
+            if entry.event == event:
+                metrics.count_entry(event, self.view)
         if entry.input != self.input_digest:
             raise fatal(
                 f"Journal entry {entry.position} was written for different work, as happens after a Temporal "

@@ -24,6 +24,7 @@ from sojourn.core.events import (
 )
 from sojourn.core.text import clip, fingerprint, to_json
 
+from . import spans
 from .built_ins import Outcome
 from .content import fitted, from_result
 from .gates import ToolCall, check
@@ -35,7 +36,10 @@ _SEALED = "sealed"
 
 async def call_tool(scene: Scene, task: Run) -> Ran:
     call = ToolCall.named(scene, task.call)
-    entry = await scene.fill(lambda: _sealed(call, task) if task.seal else _attempt(call, task))
+    try:
+        entry = await scene.fill(lambda: _sealed(call, task) if task.seal else _attempt(call, task))
+    finally:
+        await scene.journal.delete_unused(task.slot.position)
     ran = Ran(link=entry.link)
     match event := entry.event:
         case Returned():
@@ -59,7 +63,7 @@ async def _attempt(call: ToolCall, task: Run) -> Event:
             raise Refused(f"There is no tool called {call.name} now. This session began with: {names}.")
         if tool.effect != task.effect:
             raise Refused("The tool has changed since this call was made; make it again.")
-        if gate := await check(call, tool, suspect=bool(task.suspect), running=True):
+        if gate := await check(call, tool, running=True):
             return Held(call=call.id, tool=call.name, gate=gate)
     except Refused as problem:
         return await _returned(call, task, "refused", str(problem))
@@ -67,7 +71,7 @@ async def _attempt(call: ToolCall, task: Run) -> Event:
     claimant = secrets.token_hex(8)
     if tool.effect == "once" and await scene.journal.claim(task.slot.position, claimant) != claimant:
         return await _sealed(call, task)
-    return await _invoke(call, task, tool)
+    return await spans.execute_tool(call, _invoke(call, task, tool))
 
 
 async def _invoke(call: ToolCall, task: Run, tool: BaseTool) -> Event:
@@ -116,8 +120,11 @@ async def _returned(
     said: Content | str,
     tool: BaseTool | None = None,
     **fields: Any,
-) -> Returned:
+) -> Returned | Interrupted:
     scene, classification = call.scene, tool.classification if tool else "evidence"
+    if task.maybe_ran and status != "ok":
+        # An error result would say that nothing happened, and the model would call again under a new key.
+        return await _interrupted(call, task, "lost", "One attempt was lost, and a later one failed.")
     content = Content(text=scene.clean(said)) if isinstance(said, str) else said
     most = scene.agent.window.max_result_bytes
     if call.edited and call.approval:

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from sojourn.mcp.declaration import Mcp as Mcp
     from sojourn.runtime.plugin import SojournPlugin as SojournPlugin
     from sojourn.sessions.client import Sessions as Sessions
+    from sojourn.web.identity import Identity as Identity
 
 _EXPORTS = {
     "agent.agent": "Agent",
@@ -64,6 +65,7 @@ _EXPORTS = {
     "mcp.declaration": "Mcp",
     "runtime.plugin": "SojournPlugin",
     "sessions.client": "Sessions",
+    "web.identity": "Identity",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

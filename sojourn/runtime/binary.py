@@ -42,6 +42,8 @@ class Program:
 
 TEMPORAL = Program("temporal", "temporalio-cli", "https://docs.temporal.io/cli")
 SEAWEEDFS = Program("weed", "seaweedfs", "https://github.com/seaweedfs/seaweedfs")
+HELM = Program("helm", "kubernetes-helm", "https://helm.sh/docs/intro/install")
+COMPOSE = Program("docker-compose", "docker-compose", "https://docs.docker.com/compose/install")
 
 
 def find_program(program: Program) -> Path:
@@ -122,6 +124,6 @@ def _run(*command: str) -> None:
 
 if __name__ == "__main__":
     try:
-        print(find_program({program.name: program for program in (TEMPORAL, SEAWEEDFS)}[sys.argv[1]]))
+        print(find_program({program.name: program for program in (TEMPORAL, SEAWEEDFS, HELM, COMPOSE)}[sys.argv[1]]))
     except SojournError as problem:
         sys.exit(str(problem))

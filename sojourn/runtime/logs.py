@@ -1,22 +1,33 @@
 """Logging for a process that runs a worker."""
 
+import json
 import logging
+import math
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from sojourn.core.text import clean
+from sojourn.runtime import settings
 
 FORMAT = "%(asctime)s %(levelname)-7s %(name)s: %(message)s"
 
-_CHATTY = ("httpx", "httpx2", "httpcore", "httpcore2", "anthropic", "boto3", "botocore", "urllib3")
+_CHATTY = ("httpx", "httpx2", "httpcore", "httpcore2", "anthropic", "boto3", "botocore", "urllib3", "uvicorn")
 """They log every request and, when debugging, its headers and body."""
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_secrets: list[str] = []
 
 
 def log_to_stderr(level: int, *, escape: Callable[[str], str] = str) -> None:
     """An app that has set up logging for itself keeps its own handlers and level."""
-    logging.basicConfig(level=level, format=FORMAT, datefmt="%Y-%m-%d %H:%M:%S", handlers=[_Stderr(escape)])
+    handler = _Stderr(escape)
+    if settings.logs_as_json():
+        handler.setFormatter(JsonFormatter())
+        _gather_other_output()
+    logging.basicConfig(level=level, format=FORMAT, datefmt="%Y-%m-%d %H:%M:%S", handlers=[handler])
     for library in map(logging.getLogger, _CHATTY):
         library.setLevel(library.level or max(level, logging.WARNING))
 
@@ -42,7 +53,56 @@ def remove_secrets(secrets: Sequence[str]) -> None:
         return record
 
     if secrets:
+        _secrets.extend(secrets)
         logging.setLogRecordFactory(make_clean)
+
+
+class JsonFormatter(logging.Formatter):
+    """One line of JSON for each record, with its `extra` fields and the session whose work made it."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        extra = {name: _plain(value) for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
+        own = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            "session_id": _current_session(),
+            "exception": self.formatException(record.exc_info) if record.exc_info else record.exc_text,
+        }
+        fields = {name: value for name, value in own.items() if value is not None}
+        return json.dumps(fields | {name: value for name, value in extra.items() if name not in fields})
+
+
+def _plain(value: object, depth: int = 5) -> object:
+    """As JSON can carry it. `extra` is added after a record is made, so its secrets are removed here."""
+    if isinstance(value, dict) and depth:
+        return {clean(str(name), _secrets): _plain(item, depth - 1) for name, item in value.items()}
+    if isinstance(value, list | tuple) and depth:
+        return [_plain(item, depth - 1) for item in value]
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return clean(str(value), _secrets)
+
+
+def _current_session() -> str | None:
+    # Imported here because every command loads this module, and most of them never log.
+    from temporalio import activity, workflow
+
+    from sojourn.core.inputs import WORKFLOW_TYPE
+
+    info = activity.info() if activity.in_activity() else workflow.info() if workflow.in_workflow() else None
+    return info.workflow_id if info and info.workflow_type == WORKFLOW_TYPE else None
+
+
+def _gather_other_output() -> None:
+    """Python's warnings and Temporal's native core would otherwise print lines that are not JSON."""
+    from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+
+    logging.captureWarnings(True)
+    core = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio.core")))
+    with suppress(RuntimeError):  # The app has chosen a runtime of its own.
+        Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=core)))
 
 
 class _Stderr(logging.Handler):

@@ -1,8 +1,11 @@
 """Sojourn's own settings. Temporal's, Anthropic's and AWS's are read by their SDKs."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
 
+from sojourn.core.durations import duration
+from sojourn.core.errors import SojournError
 from sojourn.store import Store, open_store
 
 HOME = Path(".sojourn")
@@ -14,8 +17,41 @@ StoreLike = Store | str | Path
 def store(given: StoreLike | None = None) -> Store:
     if isinstance(given, Store):
         return given
-    return open_store(given or os.environ.get("SOJOURN_STORE", "").strip() or HOME / "store")
+    return open_store(given or _setting("SOJOURN_STORE") or HOME / "store")
 
 
 def task_queue(given: str | None = None) -> str:
-    return given or os.environ.get("SOJOURN_TASK_QUEUE", "").strip() or "sojourn"
+    return given or _setting("SOJOURN_TASK_QUEUE") or "sojourn"
+
+
+def codec() -> str | None:
+    return _setting("SOJOURN_CODEC")
+
+
+def logs_as_json() -> bool:
+    given = (_setting("SOJOURN_LOG_FORMAT") or "text").lower()
+    if given not in ("text", "json"):
+        raise SojournError(f"SOJOURN_LOG_FORMAT is {given!r:.80}; choose text or json.")
+    return given == "json"
+
+
+def health_address() -> tuple[str, int] | None:
+    if (port := _setting("SOJOURN_HEALTH_PORT")) is None:
+        return None
+    if not (port.isdecimal() and 0 < int(port) < 65_536):
+        raise SojournError(f"SOJOURN_HEALTH_PORT is {port!r:.80}; give a port from 1 to 65535.")
+    return _setting("SOJOURN_HEALTH_HOST") or "127.0.0.1", int(port)
+
+
+def shutdown_grace() -> timedelta | None:
+    if (given := _setting("SOJOURN_SHUTDOWN_GRACE")) is None:
+        return None
+    try:
+        return duration(given)
+    except ValueError as error:
+        raise SojournError(f"SOJOURN_SHUTDOWN_GRACE: {error}") from None
+
+
+def _setting(name: str) -> str | None:
+    """Deployment templates leave unused settings blank."""
+    return os.environ.get(name, "").strip() or None

@@ -14,7 +14,10 @@ from temporalio.worker import Worker
 from sojourn.agent.app import App
 from sojourn.runtime import settings
 from sojourn.runtime.connection import connect
+from sojourn.runtime.health import Health
+from sojourn.runtime.otlp import exporting_spans
 from sojourn.runtime.plugin import SojournPlugin
+from sojourn.sessions.client import Sessions
 
 logger = logging.getLogger("sojourn.worker")
 
@@ -25,11 +28,15 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 async def run_worker(app: App) -> None:
     """Serve the app with the environment's settings, until SIGTERM or Ctrl-C."""
-    with stop_signals() as stop:
-        async with connect() as connection, working(app, connection.client) as worker:
-            logger.info("Serving %s on task queue %s.", ", ".join(app.agents), worker.task_queue)
-            await stop.wait()
-            logger.info("Stopping once the running calls have finished. Signal again to stop now.")
+    with stop_signals() as stop, exporting_spans():
+        async with connect() as connection:
+            sessions = Sessions(connection.client)
+            health = Health(sessions)
+            async with health.listening(), working(app, connection.client, store=sessions.store) as worker:
+                logger.info("Serving %s on task queue %s.", ", ".join(app.agents), worker.task_queue)
+                with health.in_service():
+                    await stop.wait()
+                logger.info("Stopping once the running calls have finished. Signal again to stop now.")
 
 
 @asynccontextmanager
@@ -44,6 +51,8 @@ async def working(
     """A worker that is up by the time that this yields. If it fails, its error is raised from the block."""
     plugin = SojournPlugin(app, store=store)
     options.setdefault("max_concurrent_activities", MAX_ACTIVITIES)
+    if grace := settings.shutdown_grace():
+        options.setdefault("graceful_shutdown_timeout", grace)
     worker = Worker(client, task_queue=settings.task_queue(task_queue), plugins=[plugin], **options)
     try:
         async with asyncio.TaskGroup() as tasks:

@@ -1,0 +1,54 @@
+# The app's file or module inside the image. Required.
+app: ""
+
+# s3://bucket/prefix. Required, since pods share no folder.
+store: ""
+
+temporal:
+  # host:port. Required.
+  address: ""
+  namespace: default
+  taskQueue: sojourn
+  # A Secret with tls.crt and tls.key, for mutual TLS.
+  tlsSecret: ""
+
+image:
+  repository: sojourn
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# More settings for every pod, such as AWS_DEFAULT_REGION or SOJOURN_CODEC.
+env: {}
+# Secrets whose keys become settings of every pod, such as TEMPORAL_API_KEY.
+secrets: []
+
+worker:
+  replicas: 2
+  # How long running calls get to finish. Keep it at or above the longest tool's timeout.
+  graceSeconds: 300
+  # For the workers alone: ANTHROPIC_API_KEY, and the tools' own.
+  secrets: []
+  # Annotate it with an IAM role that has deploy/iam/worker.json.
+  serviceAccountAnnotations: {}
+  resources:
+    requests: { cpu: 500m, memory: 512Mi }
+    limits: { memory: 2Gi }
+
+serve:
+  # 0 leaves it out.
+  replicas: 2
+  # For serve alone: SOJOURN_TOKENS, and the webhooks' secrets.
+  secrets: []
+  # Annotate it with an IAM role that has deploy/iam/serve.json.
+  serviceAccountAnnotations: {}
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 1Gi }
+
+podAnnotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "9464"
+nodeSelector: {}
+tolerations: []
