@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from sojourn.agent.models import facts_of
 from sojourn.core.contracts import Answered, Ask
-from sojourn.core.events import Event, Missed, Replied, Summarised
+from sojourn.core.events import Event, Missed, Replied, Returned, Summarised
 from sojourn.core.text import size, to_json
 from sojourn.core.window import messages, openings, prompts
 from sojourn.core.window.transcript import BLOCK_TOKENS
@@ -28,7 +28,10 @@ def threshold(scene: Scene, task: Ask) -> int:
 
 def due_for_compaction(scene: Scene, task: Ask) -> Missed | None:
     view, limit = scene.view, threshold(scene, task)
-    first = next(view.all(Replied), None) if view.transcript.likely_tokens >= limit else None
+    # Files and temporary results are not carried into a new window, so the model sees them before they count.
+    uncarried = any(result.content.files or result.private for result in view.in_step(Returned))
+    tokens = view.transcript.measured_tokens if uncarried else view.transcript.likely_tokens
+    first = next(view.all(Replied), None) if tokens >= limit else None
     if first is None:
         return None
     if (
@@ -77,7 +80,7 @@ async def _summary(scene: Scene, task: Ask) -> Event:
 def _prompt(scene: Scene, task: Ask, limit: int) -> Prompt:
     """The window as it stands, so that it is read from the cache, unless something has to be left out."""
     view, tries = scene.view, task.tries or {}
-    transcript = view.withholding("sensitive").transcript
+    transcript = view.to_append_to("sensitive")
     earlier, tokens = transcript.messages, transcript.most_tokens + len(prompts.WITHHELD) * len(view.private)
     if too_long := tries.get("too_long", 0):
         earlier = messages.squeezed(earlier, SQUEEZES[too_long - 1])

@@ -76,7 +76,10 @@ async def _enter(agent: Agent, lifespan: Callable[[], Any], stack: AsyncExitStac
 def _client_for(agent: Agent, stack: AsyncExitStack) -> anthropic.AsyncAnthropic:
     """With the SDK's retries off: each attempt has to be reserved against the budget first."""
     given = agent.client if isinstance(agent.model, str) else agent.model.client
-    client: anthropic.AsyncAnthropic = given() if callable(given) else given or anthropic.AsyncAnthropic()
+    try:
+        client: anthropic.AsyncAnthropic = given() if callable(given) else given or anthropic.AsyncAnthropic()
+    except Exception as error:
+        raise AppError(f"agent {agent.name!r}: its client could not be built: {error}") from error
     if not inspect.iscoroutinefunction(getattr(client, "close", None)):
         raise AppError(f"agent {agent.name!r}: client must be async, such as anthropic.AsyncAnthropicBedrock()")
     if client is not given:

@@ -5,10 +5,9 @@ call, on its final arguments. Approvals are read from the journal, so none can e
 """
 
 import asyncio
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from temporalio.exceptions import ApplicationError
 
@@ -28,6 +27,9 @@ from .content import previewed
 from .hooks import RULE_SECONDS, guard
 from .scene import Scene
 from .toolbox import find_tool
+
+SHORTEST_VALIDITY = timedelta(seconds=3)
+"""However soon a request expires, an approved call has this long to reach a worker."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ async def gate_for(scene: Scene, kind: RequestKind, approval: Approval, argument
     )
 
 
-async def plan(scene: Scene, block: Json, suspects: Sequence[str]) -> Planned:
+async def plan(scene: Scene, block: Json) -> Planned:
     call = ToolCall.named(scene, block["id"])
     frozen = scene.view.boundary.rules.tools.get(call.name)
     planned = Planned(
@@ -98,13 +100,13 @@ async def plan(scene: Scene, block: Json, suspects: Sequence[str]) -> Planned:
     try:
         if tool := await find_tool(scene, call.name):
             planned.effect, planned.role = tool.effect, tool.role
-            planned.gate = await check(call, tool, suspect=call.name in suspects, running=False)
+            planned.gate = await check(call, tool, running=False)
     except (Refused, ApplicationError):
         pass  # The check just before the call will find the same, and say so.
     return planned
 
 
-async def check(call: ToolCall, tool: BaseTool, *, suspect: bool, running: bool) -> Gate | None:
+async def check(call: ToolCall, tool: BaseTool, *, running: bool) -> Gate | None:
     """What a person must be asked first, or None if the call may run. Raises Refused if it never may."""
     scene, boundary = call.scene, call.scene.view.boundary
     tool.validate(call.arguments)
@@ -112,7 +114,7 @@ async def check(call: ToolCall, tool: BaseTool, *, suspect: bool, running: bool)
         now = datetime.now(UTC)
         if objection := grants.objection(boundary.grants, tool.name, call.arguments, tool.validate, now):
             raise Refused(objection)
-    gate = await _gate(call, tool, suspect)
+    gate = await _gate(call, tool)
     # Nobody is asked about a call that a hook would refuse anyway.
     if (running or gate) and scene.hooks():
         arguments = tool.validate(call.arguments)
@@ -121,25 +123,37 @@ async def check(call: ToolCall, tool: BaseTool, *, suspect: bool, running: bool)
     return gate
 
 
-async def _gate(call: ToolCall, tool: BaseTool, suspect: bool) -> Gate | None:
+async def _gate(call: ToolCall, tool: BaseTool) -> Gate | None:
     if tool.role == "question":
         return await call.gate("question", Approval())
-    needed, given = await _approval_needed(call, tool), call.approval
-    if needed is None and suspect:
-        needed = Approval(reason=f"An earlier call to {tool.name} may have taken effect without saying so.")
-    if needed is None and given is None:
+    needed, suspect = await _approval_needed(call, tool), tool.name in call.scene.view.suspects
+    if not (needed or suspect or call.approval):
         return None
     needed = needed or Approval()
     terms = fingerprint(tool.definition.get("input_schema"), call.scene.view.boundary.repurposed)
-    approvers = needed.approvers and list(needed.approvers)
-    if given and given.terms == terms and may_decide(approvers or None, given.by, given.groups or ()):
+    lapsed = _lapsed(call, call.approval, needed, terms) if call.approval else None
+    if call.approval and not lapsed:
         return None
     gate = await call.gate("tool", needed, terms)
-    if given:
-        changed = "the tool or the session's purpose has" if given.terms != terms else "its approvers have"
-        gate.reason = f"{given.by} approved this call, but {changed} changed since. {gate.reason or ''}".strip()
-    gate.reason = gate.reason or f"{tool.name} needs approval."
+    warning = suspect and f"An earlier call to {tool.name} may have taken effect without saying so."
+    gate.reason = " ".join(filter(None, [warning or None, lapsed, gate.reason])) or f"{tool.name} needs approval."
     return gate
+
+
+def _lapsed(call: ToolCall, given: Decided, needed: Approval, terms: str) -> str | None:
+    """Why an approval no longer holds, if it does not."""
+    # It is timed from when the session took it, so one that waited out an outage in Temporal still counts.
+    step = call.scene.view.step
+    taken_at = max(e.header.at for e in step if isinstance(e.event, Decided) and e.event.call == call.id)
+    if given.terms != terms:
+        why = "the tool or the session's purpose has changed since"
+    elif not may_decide(needed.approvers, given.by, given.groups or ()):
+        why = "it now needs someone else"
+    elif datetime.now(UTC) > taken_at + max(needed.expires, SHORTEST_VALIDITY):
+        why = "the approval expired before it could run"
+    else:
+        return None
+    return f"{given.by} approved this call, but {why}."
 
 
 async def _approval_needed(call: ToolCall, tool: BaseTool) -> Approval | None:

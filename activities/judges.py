@@ -65,7 +65,7 @@ async def _run_check(scene: Scene, task: Ask, check: GoalCheck, reply: str) -> J
 
 
 async def _ask_a_model(scene: Scene, task: Ask, reply: str | None) -> Judged | Missed:
-    work = _recent_work(scene.view.withholding("sensitive").transcript.messages)
+    work = _recent_work(scene.view.to_append_to("sensitive").messages)
     texts = [*prompts.standing(scene.view.brief), prompts.section("work", work)]
     texts += [] if reply is None else [prompts.section("reply", clip(reply, REPLY_BYTES))]
     texts.append(prompts.write_verdict(_QUESTIONS[task.purpose]))

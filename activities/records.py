@@ -3,7 +3,7 @@
 from functools import partial
 
 from sojourn.agent.rules import Window
-from sojourn.core.contracts import Close, Receipt, Record, Reopen, Written
+from sojourn.core.contracts import Close, Farewell, Receipt, Record, Reopen, Written
 from sojourn.core.errors import Refused
 from sojourn.core.events import Closed, Event, Ignored, Received, Reopened, Returned
 from sojourn.core.text import clean_json
@@ -16,7 +16,7 @@ from .content import fitted, fitted_message, from_message
 from .hooks import guard, is_news
 from .scene import Scene
 
-_FREE_TEXT = {"content", "text", "note", "reason", "arguments", "purpose"}
+_FREE_TEXT = {"content", "text", "note", "reason", "arguments", "purpose", "grants"}
 
 
 async def record(scene: Scene, task: Record) -> Written:
@@ -27,8 +27,8 @@ async def record(scene: Scene, task: Record) -> Written:
         if isinstance(event, Received):
             written.blocked += isinstance(entry.event, Ignored)
             await Threads(scene.journal.store).take(event.id, task.slot.journal)
-            if event.upload:
-                await scene.journal.store.delete(event.upload)
+        if isinstance(event, Received | Ignored) and event.upload:
+            await scene.journal.store.delete(event.upload)
         scene = scene.after(entry)
     return written
 
@@ -66,18 +66,16 @@ async def _reopened(scene: Scene, task: Reopen) -> Reopened:
     brief, parts = openings.gone_back(then.view, now, then.deeds_since, "rewound")
     # Messages that the model has yet to read come along, unless the checkpoint already has them.
     had = {said.id for said in brief.unanswered}
-    unread = [
-        said for said in now.brief.unanswered[len(now.brief.unanswered) - now.brief.unseen :] if said.id not in had
-    ]
+    unread = [said for said in now.brief.unread if said.id not in had]
     brief.unanswered, brief.unseen = [*brief.unanswered, *unread], brief.unseen + len(unread)
     parts += [(prompts.message(said), said.content) for said in unread]
     return Reopened(checkpoint=task.checkpoint, opening=openings.copied(then.view, brief, parts))
 
 
-async def close_session(scene: Scene, task: Close) -> Receipt:
+async def close_session(scene: Scene, task: Close) -> Farewell:
     async def closed() -> Closed:
-        status = task.status
-        return Closed(status=status.model_copy(update={"detail": status.detail and scene.clean(status.detail)}))
+        free_text = clean_json(task.status.model_dump(include={"detail", "purpose"}), scene.deployment.secrets)
+        return Closed(status=task.status.model_copy(update=free_text))
 
     entry, cards = await scene.fill(closed), Cards(scene.journal.store)
     await scene.journal.delete_temporary()
@@ -89,4 +87,4 @@ async def close_session(scene: Scene, task: Close) -> Receipt:
         )
         await cards.replace(card)
     scene.deployment.windows.forget(scene.journal)
-    return Receipt(link=entry.link, notify=scene.notifies)
+    return Farewell(link=entry.link, notify=scene.notifies, suspects=scene.view.suspects or None)

@@ -80,7 +80,11 @@ async def _started(scene: Scene, task: Open, agent: Agent, *, duplicate: bool) -
         opening = await _from_checkpoint(scene, origin, source, message if content.text or content.files else None)
     else:
         opening = await _from_input(scene, task, agent, message)
-    refusal = await guard(scene, "start", 0, opening.brief.boundary, text=content.text, by=given.by)
+    # A fork's hooks are shown only its own message, so it must not be a way in for one that they refused.
+    first = origin and await Journal(scene.journal.store, origin.journal).read(0)
+    refusal = getattr(first and first.event, "refusal", None) or await guard(
+        scene, "start", 0, opening.brief.boundary, text=content.text, by=given.by
+    )
     return Started(
         agent=agent.name,
         by=given.by,
@@ -107,6 +111,8 @@ async def _from_input(scene: Scene, task: Open, agent: Agent, message: Message) 
     goal = given.goal or (agent.goal and agent.goal.description)
     stated = clean_json({"purpose": given.purpose, "goal": goal, "facts": given.facts or {}}, scene.deployment.secrets)
     grants = given.grants and [grant.issued(task.started_at, given.by) for grant in given.grants]
+    for grant in grants or ():
+        grant.arguments = clean_json(grant.arguments, scene.deployment.secrets)
     boundary = Boundary(session_id=session, root=session, agent=agent.name, owner=given.owner, grants=grants, **stated)
     brief = Brief(boundary=boundary, task=message, salt=secrets.token_hex(12), judged=bool(given.goal))
     return await _fresh(scene, brief, [])
@@ -130,7 +136,7 @@ async def _from_packet(
         }
     )
     brief = Brief(boundary=boundary, task=message, salt=secrets.token_hex(12), pins=packet.pins)
-    brief.reports, brief.judged = delegated, inherits_goal
+    brief.reports, brief.judged, brief.suspects = delegated, inherits_goal, source.suspects
     texts = [prompts.section("evidence", text) for text in packet.evidence.values()]
     if not delegated:
         brief.deeds, brief.deed_count = source.brief.deeds, source.brief.deed_count

@@ -44,7 +44,7 @@ async def call_model(scene: Scene, task: Ask) -> Answered:
         scene, floor = scene.after(entry), reservation_for(scene.agent, task, reply.context_tokens)
         answer.spend, answer.unfinished = reply.spend, reply.unfinished or None
         answer.floor = Allowance(usd=round(floor.prompt_usd, 6), tokens=floor.prompt_tokens)
-        answer.calls = list(await asyncio.gather(*(plan(scene, call, task.suspects or []) for call in reply.calls)))
+        answer.calls = list(await asyncio.gather(*(plan(scene, call) for call in reply.calls)))
         ending = await _end_of_turn(scene, reply.text, entry.position) if reply.ends_turn else None
         if isinstance(ending, Final):
             answer.final, answer.notify = ending, scene.notifies

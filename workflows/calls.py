@@ -58,7 +58,7 @@ class CallRunner:
 
     async def _attempt(self, call: Call) -> None:
         state = self._state
-        task = Run(slot=state.slot(), call=call.id, effect=call.effect, suspect=call.tool in state.suspects or None)
+        task = Run(slot=state.slot(), call=call.id, effect=call.effect, maybe_ran=call.maybe_ran or None)
         self._running += 1
         try:
             ran = await self._scribe.attempt(contracts.CALL_TOOL, task, call.label)
@@ -70,5 +70,4 @@ class CallRunner:
         return self._running < calls.MAX_PARALLEL and self._pace.clear() and calls.is_next(call, self._state.calls)
 
     def _rewinding(self, call: Call) -> bool:
-        reopen = self._state.reopen
-        return reopen is not None and reopen.checkpoint is not None and call.request is None
+        return self._state.rewinding and call.request is None

@@ -11,9 +11,9 @@ from temporalio.workflow import ChildWorkflowHandle, ParentClosePolicy
 from sojourn.core import contracts
 from sojourn.core.inputs import WORKFLOW_TYPE, Origin, SessionInput
 from sojourn.core.limits import Allowance, Limits
-from sojourn.core.operations import Authorize, Operation, Pause, Resume, Stop
+from sojourn.core.operations import Authorize, Operation, Pause, Resume, SendMessage, SetLimits, Stop
 from sojourn.core.reports import report_of
-from sojourn.core.session import calls
+from sojourn.core.session import calls, control
 from sojourn.core.session.state import Call, State
 from sojourn.core.status import Status
 from sojourn.core.text import head, label
@@ -52,7 +52,7 @@ class Family:
             child = await self._start("delegate", call, agent, bounds, ParentClosePolicy.REQUEST_CANCEL)
             if child is None:
                 return
-            await self._attend(child)
+            await self._attend(child, call, share)
             try:
                 status = contracts.unpack(Status, child.result())
             except ChildWorkflowError as error:
@@ -62,7 +62,7 @@ class Family:
         spend = status.spent if status else share.as_unconfirmed()
         state.spent += spend
         outcome, report = report_of(status)
-        calls.conclude(state, call, outcome, report, child=child_id, spend=spend)
+        calls.conclude(state, call, outcome, report, child=child_id, spend=spend, suspects=status and status.suspects)
 
     async def hand_off(self, call: Call, agent: str) -> None:
         """Start the successor with all that is left of the limits, and close."""
@@ -72,10 +72,13 @@ class Family:
         steps = None if limits.steps is None else max(0, limits.steps - state.steps)
         bounds = self._bounds(state.allowance, steps=steps, on_limit=limits.on_limit)
         state.successor = self._child_id(call, agent)
+        queue = self._relays[state.successor] = []
         with self._pace.flight():
             self._successor = await self._start("handoff", call, agent, bounds, ParentClosePolicy.ABANDON)
         if self._successor is None:
             state.successor = None
+            for message in (operation for operation in queue if isinstance(operation, SendMessage)):
+                control.apply(state, message, workflow.now())
             return None
         calls.conclude(state, call, "ok", f"Handed off to {agent}.", child=state.successor)
         return state.end("handed_off", f"Handed off to {agent}, in session {state.successor}.")
@@ -108,10 +111,9 @@ class Family:
             call=call.id,
             bounds=bounds,
             deadline=state.deadline,
-            suspects=state.suspects,
         )
         keep_open = state.keep_open if kind == "handoff" else None
-        self._relays[child_id] = []
+        self._relays.setdefault(child_id, [])
         try:
             return await workflow.start_child_workflow(
                 WORKFLOW_TYPE,
@@ -126,18 +128,26 @@ class Family:
             calls.conclude(state, call, "failed", f"The session for {agent} could not start: {error}")
             return None
 
-    async def _attend(self, child: Child) -> None:
-        """Relay operations until the child closes. If this session ends first, so does the child."""
-        state, queue, deadline = self._state, self._relays[child.id], self._state.deadline
+    async def _attend(self, child: Child, call: Call, share: Allowance) -> None:
+        """Relay operations until the child closes. It hears of a smaller share, and ends if this session does."""
+        state, queue, by = self._state, self._relays[child.id], head(self._state.journal.session, 255)
         stopping = False
-        while not child.done():
-            await until(lambda: child.done() or queue or (state.ending and not stopping))  # noqa: B023
+
+        def news() -> bool:
+            return bool(queue or call.share != share or (state.ending and not stopping))
+
+        while True:
+            await until(lambda: child.done() or news())
+            if child.done():
+                break
             if queue:
                 await _signal(child, queue.pop(0))
-            elif not child.done():
+            elif call.share and call.share != share:
+                share = call.share
+                await _signal(child, SetLimits(by=by, limits=Limits(usd=share.usd, tokens=share.tokens)))
+            else:
                 stopping = True
-                if deadline is None or workflow.now() < deadline:  # Otherwise its own clock has told it.
-                    await _signal(child, Stop(by=head(state.journal.session, 255), note="its parent closed"))
+                await _signal(child, Stop(by=by, note="its parent closed"))
         del self._relays[child.id]
 
     def _bounds(self, allowance: Allowance, *, steps: int | None, on_limit: Literal["stop", "ask"]) -> Limits:

@@ -13,7 +13,6 @@ from sojourn.core.contracts import Activity, Answered, Ask, Close, Open, Reopen,
 from sojourn.core.events import Purpose
 from sojourn.core.session import control, replies
 from sojourn.core.session.state import State
-from sojourn.core.status import FINISHED
 
 from .calls import CallRunner
 from .family import Family
@@ -46,7 +45,7 @@ class Loop:
             return await self._back_off()
         if state.reopen:
             return await self._reopen_window(state.reopen)
-        if state.compact and not state.unfinished:
+        if state.compact:
             return await self._compact()
         match state.phase:
             case "work":
@@ -68,6 +67,8 @@ class Loop:
         state.owner, state.purpose = opened.owner, state.purpose or opened.purpose
         if opened.duplicate:
             state.phase = "rest"
+        if state.limits.usd is not None and not opened.profile.priced:
+            state.end("error", "This agent's model has no price, so it can have no dollar limit; limit tokens.")
         if opened.refusal:
             state.end("refused", opened.refusal)
 
@@ -92,13 +93,14 @@ class Loop:
         state, position = self._state, self._state.chain.taken
         if await self._ask(contracts.SUMMARISE, "summary", f"compaction {state.compactions + 1}"):
             state.window, state.compact, state.compactions = position, False, state.compactions + 1
+            state.unfinished = False
 
     async def _reopen_window(self, how: Reopening) -> None:
         state = self._state
         task = Reopen(slot=state.slot(), **dict(how))
         label = "reopen the window" if how.checkpoint is None else f"rewind to {how.checkpoint}"
         await self._scribe.complete(contracts.REOPEN_WINDOW, task, label)
-        state.window = task.slot.position
+        state.window, state.unfinished = task.slot.position, False
         if state.reopen is how:
             state.reopen = None
         if how.checkpoint is not None:
@@ -151,7 +153,6 @@ class Loop:
             allowance=state.allowance,
             tries=dict(state.tries) or None,
             context_tokens=state.context_tokens,
-            suspects=list(state.suspects) or None,
             reply_entry=state.reply_entry if purpose == "goal" else None,
         )
         answer = await self._scribe.attempt(activity, task, label)
@@ -176,8 +177,9 @@ class Loop:
         await self.settle()
         if state.profile and not (self._recalled() or self._scribe.broken):
             task = Close(status=state.status(closed=True), slot=state.slot())
+            state.close_entry = task.slot.position
             with suppress(Unwind):
-                await self._scribe.complete(contracts.CLOSE_SESSION, task, "close")
+                state.suspects = (await self._scribe.complete(contracts.CLOSE_SESSION, task, "close")).suspects
             await self.settle()
             # Closing deleted the scratch results, so the window could not go on as it is.
             state.reopen = state.reopen or Reopening()
@@ -187,8 +189,7 @@ class Loop:
             state.closed = True
 
     def _recalled(self) -> bool:
-        state = self._state
-        return bool(state.unseen and state.ending and state.ending.reason in FINISHED)
+        return bool(self._state.unseen and self._state.may_reopen)
 
     async def settle(self) -> None:
         """Wait until nothing is in flight, and the journal has all that it can take."""
@@ -196,6 +197,6 @@ class Loop:
 
         def unwritten() -> bool:
             waiting = (state.outbox or state.notifications) and state.profile
-            return bool(waiting and not (self._scribe.broken or pace.moving_on()))
+            return bool(waiting and not (self._scribe.broken or pace.carrying()))
 
-        await until(lambda: not (pace.in_flight or unwritten() or self._family.relaying))
+        await until(lambda: not (pace.in_flight or pace.telling or unwritten() or self._family.relaying))

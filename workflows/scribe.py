@@ -9,7 +9,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from sojourn.core import contracts
-from sojourn.core.contracts import Activity, Attempt, In, Notify, Out, Receipt, Record
+from sojourn.core.contracts import Activity, Attempt, In, Out, Receipt, Record
 from sojourn.core.entries import Slot
 from sojourn.core.session.state import State
 from sojourn.core.setbacks import backoff
@@ -22,7 +22,10 @@ NO_TIMEOUT = timedelta(days=3650)
 """Activities time their own work. What is left is waiting for the store, which may take as long as it takes."""
 ONCE = RetryPolicy(maximum_attempts=1)
 UNTIL_DONE = RetryPolicy(maximum_interval=timedelta(seconds=30))
-FIVE_TIMES = RetryPolicy(maximum_attempts=5)
+TRIES_TO_OPEN = 30
+"""About a day of them. A session that has not opened does not yet know its own time limit."""
+TRIES_TO_CLOSE = 10
+"""A second or two apart. After that, a stop or a deadline closes the session without its journal."""
 
 Tried = TypeVar("Tried", bound=Attempt)
 Filled = TypeVar("Filled", bound=Receipt)
@@ -39,7 +42,7 @@ class Dropped(Exception):
 class Scribe:
     def __init__(self, state: State, pace: Pace) -> None:
         self._state, self._pace = state, pace
-        self._hindrances = 0
+        self._hindrances, self._last_chances = 0, TRIES_TO_CLOSE
         self.broken = False
         """Whether the journal can no longer be written."""
 
@@ -47,7 +50,7 @@ class Scribe:
         """Try once. If that is lost or the session ends first, seal the slot, and return whatever is in it."""
         with self._pace.flight():
             try:
-                receipt = await self._run(activity, task, label, ONCE, self._ending)
+                receipt = await self.run(activity, task, label, ONCE, self._ending)
             except (Hindered, Dropped) as error:
                 sealing = task.model_copy(update={"seal": "not_begun" if isinstance(error, Hindered) else "lost"})
                 return await self.complete(activity, sealing, f"recover {label}")
@@ -69,7 +72,7 @@ class Scribe:
         """Write the outbox to the journal. An event stays in the outbox until it is written."""
         state = self._state
         while True:
-            await until(lambda: state.outbox and state.profile and not (self.broken or self._pace.moving_on()))
+            await until(lambda: state.outbox and state.profile and not (self.broken or self._pace.carrying()))
             events = batch(state.outbox) or state.outbox[:1]
             task = Record(slot=state.slot(len(events)), events=events)
             try:
@@ -82,32 +85,16 @@ class Scribe:
             state.unseen -= written.blocked
             del state.outbox[: len(events)]
 
-    async def keep_hooks_informed(self) -> None:
-        """Tell the agent's hooks of each entry, in order. One that keeps failing is passed over."""
-        state = self._state
-        while True:
-            await until(lambda: state.notifications and not self._pace.moving_on())
-            task = Notify(slot=state.notifications[0], status=state.status().abridged())
-            try:
-                with self._pace.flight():
-                    await self._run(contracts.NOTIFY_HOOKS, task, "tell hooks", FIVE_TIMES)
-            except (Dropped, Unwind):
-                workflow.logger.warning("Hooks were not told of journal entry %d", task.slot.position)
-            except Hindered:
-                if not self._ending():
-                    continue
-            del state.notifications[0]
-
     async def _insist(self, activity: Activity[In, Out], task: In, label: str, unless: Condition = never) -> Out:
         with self._pace.flight():
             while not unless():
                 try:
-                    return await self._run(activity, task, label, UNTIL_DONE, unless)
+                    return await self.run(activity, task, label, UNTIL_DONE, unless)
                 except (Hindered, Dropped):
                     continue
         raise Unwind
 
-    async def _run(
+    async def run(
         self,
         activity: Activity[In, Out],
         task: In,
@@ -138,17 +125,29 @@ class Scribe:
 
     async def _heed(self, cause: BaseException | None, unless: Condition) -> None:
         """Act on the two failures that an activity raises on purpose."""
-        state = self._state
-        if isinstance(cause, ApplicationError) and cause.type == contracts.FATAL:
+        if not isinstance(cause, ApplicationError) or cause.type not in (contracts.FATAL, contracts.HINDERED):
+            return
+        state, urgent = self._state, self._urgent()
+        self._hindrances += 1
+        self._last_chances -= urgent
+        if cause.type == contracts.FATAL or (state.profile is None and self._hindrances >= TRIES_TO_OPEN):
             self.give_up(cause.message)
+        elif state.ending and self._last_chances <= 0:
+            self.broken, state.ending.detail = True, f"{state.ending.detail} Its journal has no close: {cause.message}"
+        if self.broken:
             raise Unwind
-        if isinstance(cause, ApplicationError) and cause.type == contracts.HINDERED:
-            self._hindrances += 1
-            state.fault = cause.message
-            delay = backoff(self._hindrances, workflow.random().random(), longest=timedelta(hours=1))
-            await until(lambda: not state.fault or unless(), latest=workflow.now() + delay, label="try another worker")
-            state.fault = None
-            raise Hindered
+        state.fault = cause.message
+        delay = backoff(self._hindrances, workflow.random().random(), timedelta(seconds=2 if urgent else 3_600))
+        await until(
+            lambda: not state.fault or unless() or self._urgent() != urgent,
+            latest=workflow.now() + delay,
+            label="try another worker",
+        )
+        state.fault = None
+        raise Hindered
+
+    def _urgent(self) -> bool:
+        return self._state.ending is not None and self._state.ending.reason in ("stopped", "time")
 
     def _ending(self) -> bool:
         return self._state.ending is not None

@@ -14,6 +14,7 @@ from sojourn.core.session.beginning import Continuation, begin
 
 from .family import Family
 from .handlers import NOTHING, Handlers, one_argument, read
+from .herald import Herald
 from .loop import Loop
 from .monitor import Monitor
 from .scribe import Scribe
@@ -47,7 +48,7 @@ class AgentSession(Handlers):
         for duty in (
             self._pace.keep_time,
             self._scribe.keep_records,
-            self._scribe.keep_hooks_informed,
+            Herald(state, self._pace, self._scribe).keep_hooks_informed,
             self._family.keep_successor_informed,
             monitor.keep_current,
         ):

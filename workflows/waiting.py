@@ -14,6 +14,8 @@ from sojourn.core.session.state import State
 Condition = Callable[[], object]
 
 BATCH_EVENTS, BATCH_BYTES = 50, 500_000
+MAX_NOTIFICATIONS = 50
+"""With this many waiting, a session slows to the pace of its hooks."""
 
 
 class Unwind(Exception):
@@ -55,6 +57,8 @@ class Pace:
     def __init__(self, state: State) -> None:
         self._state = state
         self.in_flight = 0
+        self.telling = False
+        """Whether hooks are being told of something. A new run waits for that, but does not wait to be decided on."""
         self._moving_on = False
 
     @contextmanager
@@ -72,9 +76,13 @@ class Pace:
     def moving_on(self) -> bool:
         """Whether this run is giving way to a new one. Once it is, it starts nothing more."""
         state = self._state
-        if not (self._moving_on or self.in_flight or state.input) and workflow.info().is_continue_as_new_suggested():
-            self._moving_on = len(batch(state.outbox)) == len(state.outbox)
+        if not (self._moving_on or self.in_flight or state.input):
+            self._moving_on = workflow.info().is_continue_as_new_suggested()
         return self._moving_on and state.ending is None
+
+    def carrying(self) -> bool:
+        """Whether the outbox will go to the next run as it is."""
+        return self.moving_on() and len(batch(self._state.outbox)) == len(self._state.outbox)
 
     async def wait(self, condition: Condition, *, latest: datetime | None = None, label: str | None = None) -> None:
         await until(lambda: self.interrupted() or condition(), latest=latest, label=label)
@@ -84,7 +92,8 @@ class Pace:
 
     def clear(self) -> bool:
         """Whether work may start: nobody has said to hold, and the journal has all that has happened."""
-        return not (self._state.outbox or self._state.held)
+        state = self._state
+        return not (state.outbox or state.held or len(state.notifications) >= MAX_NOTIFICATIONS)
 
     async def keep_time(self) -> None:
         """Expire requests, and enforce the deadline and Temporal's cancel. One timer serves them all."""

@@ -23,7 +23,10 @@ from sojourn.core.wire import explain
 
 SHORTEST_SECRET = 6
 """Removing anything shorter would garble ordinary text."""
-_OWN_SECRETS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "TEMPORAL_API_KEY", "AWS_SECRET_ACCESS_KEY")
+_OWN_SECRETS = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "TEMPORAL_API_KEY"),
+    *("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"),
+)
 
 Kind = TypeVar("Kind", bound=Trigger)
 

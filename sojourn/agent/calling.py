@@ -15,6 +15,10 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
             return await function(*args, **kwargs)
         result = await _in_thread(lambda: function(*args, **kwargs))
         return await result if inspect.isawaitable(result) else result
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("something that it awaited was cancelled") from error
     except SystemExit as error:
         raise RuntimeError(f"it called sys.exit({error.code!r})") from error
 

@@ -42,9 +42,9 @@ def facts_of(model: str) -> ModelFacts:
     """From the data that ships in `genai-prices`; nothing is fetched."""
     import genai_prices
 
-    provider = "aws" if "anthropic." in model else "anthropic"
+    provider = "aws" if "anthropic." in model else "anthropic"  # A Bedrock id, or an ARN that ends in one.
     try:
-        found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider)
+        found = genai_prices.calc_price(genai_prices.Usage(), model.rpartition("/")[2], provider_id=provider)
     except LookupError:
         return ModelFacts()
     rates = {name: rate for name, key in _RATES.items() if (rate := getattr(found.model_price, key)) is not None}

@@ -93,8 +93,6 @@ class Ask(Attempt):
     tries: dict[Cause, int] | None = None
     """The setbacks that this reply has had so far."""
     context_tokens: int | None = None
-    suspects: list[str] | None = None
-    """The tools whose next call needs approval."""
     reply_entry: int | None = None
     """The reply that a goal check is about."""
 
@@ -154,7 +152,8 @@ class Answered(Receipt):
 class Run(Attempt):
     call: str
     effect: Effect
-    suspect: bool | None = None
+    maybe_ran: bool | None = None
+    """Whether an earlier attempt may have taken effect."""
 
 
 class Ran(Receipt):
@@ -189,6 +188,10 @@ class Close(Task):
     status: Status
 
 
+class Farewell(Receipt):
+    suspects: list[str] | None = None
+
+
 In = TypeVar("In", bound=Task)
 Out = TypeVar("Out", bound=Wire)
 
@@ -208,7 +211,7 @@ CALL_TOOL = Activity("sojourn.call_tool", Run, Ran)
 RECORD = Activity("sojourn.record", Record, Written)
 REOPEN_WINDOW = Activity("sojourn.reopen_window", Reopen, Receipt)
 NOTIFY_HOOKS = Activity("sojourn.notify_hooks", Notify, Wire)
-CLOSE_SESSION = Activity("sojourn.close_session", Close, Receipt)
+CLOSE_SESSION = Activity("sojourn.close_session", Close, Farewell)
 
 
 def pack(model: Wire) -> RawValue:

@@ -28,8 +28,8 @@ def duration(value: object) -> timedelta:
         raise ValueError(
             f'{value!r:.60} is not a duration; give seconds, a timedelta, or text such as "90s", "4h" or "2d"'
         )
-    if not 0 < seconds <= LONGEST.total_seconds():
-        raise ValueError(f"{value!r:.60} is out of range; a duration is above zero and at most ten years")
+    if not 0.001 <= seconds <= LONGEST.total_seconds():
+        raise ValueError(f"{value!r:.60} is out of range; a duration is from a millisecond to ten years")
     return timedelta(seconds=seconds)
 
 

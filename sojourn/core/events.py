@@ -79,6 +79,8 @@ class Brief(Wire):
     deeds: list[Deed] = []
     """The latest ones. `deed_count` counts them all."""
     deed_count: int = 0
+    suspects: list[str] = []
+    """The tools that may have acted without saying so. Each needs approval until an approved call succeeds."""
     fresh: list[Evidence] = []
     """Evidence that will go stale."""
     stale: list[Evidence] = []
@@ -86,6 +88,10 @@ class Brief(Wire):
     unseen: int = 0
     """How many of the last of those the model has yet to read."""
     sources: list[Source] = []
+
+    @property
+    def unread(self) -> list[Message]:
+        return self.unanswered[len(self.unanswered) - self.unseen :]
 
 
 class Opening(Wire):
@@ -197,6 +203,12 @@ class Replied(Recorded):
         begun = {block["id"] for block in self.blocks if block["type"] == "server_tool_use"}
         return bool(begun and begun - {block.get("tool_use_id") for block in self.blocks})
 
+    def cut_short(self) -> "Replied":
+        """As if it had ended here, without the server tool calls that have no result."""
+        answered = {block.get("tool_use_id") for block in self.blocks}
+        kept = [block for block in self.blocks if block["type"] != "server_tool_use" or block["id"] in answered]
+        return self.model_copy(update={"blocks": kept, "stop_reason": "end_turn"})
+
 
 class Missed(Recorded):
     """An attempt to reach the model or a goal check that gave nothing to keep."""
@@ -244,6 +256,8 @@ class Returned(AboutCall):
     pin: tuple[str, str] | None = None
     notes: str | None = None
     child: str | None = None
+    suspects: list[str] | None = None
+    """Those that a subagent ended with."""
     spend: Spend | None = None
 
 
@@ -356,6 +370,7 @@ class Ignored(Recorded):
     operation: str
     by: str | None = None
     reason: str
+    upload: str | None = None
 
 
 class Closed(Recorded):

@@ -56,7 +56,6 @@ class Origin(Wire):
     bounds: Limits | None = None
     """What it handed down. The agent's own limits can only be tighter."""
     deadline: datetime | None = None
-    suspects: list[str] = []
     checkpoint: int | None = None
     """Where a fork starts; None is the end."""
     clean: bool = False

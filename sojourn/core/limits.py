@@ -1,7 +1,7 @@
 """What a session may use, what it has used, and what is left."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_serializer
 
@@ -47,8 +47,8 @@ class Limits(Given):
 
     def within(self, outer: "Limits") -> "Limits":
         """The tighter of the two, field by field."""
-        pairs = {name: (getattr(self, name), getattr(outer, name)) for name in ("usd", "tokens", "steps", "time")}
-        tighter = {name: min((v for v in pair if v is not None), default=None) for name, pair in pairs.items()}
+        names = ("usd", "tokens", "steps", "time")
+        tighter = {name: _least(getattr(self, name), getattr(outer, name)) for name in names}
         return self.model_copy(update=tighter | {"on_limit": outer.on_limit})
 
     @model_serializer
@@ -101,6 +101,13 @@ class Allowance(Wire):
     def share(self, ways: int) -> "Allowance":
         return Allowance(usd=self.usd and self.usd / ways, tokens=self.tokens and self.tokens // ways)
 
+    def within(self, other: "Allowance") -> "Allowance":
+        return Allowance(usd=_least(self.usd, other.usd), tokens=_least(self.tokens, other.tokens))
+
     def as_unconfirmed(self) -> Spend:
         """The charge for whoever was given this allowance and never reported back."""
         return Spend(unconfirmed_usd=self.usd or 0, unconfirmed_tokens=self.tokens or 0)
+
+
+def _least(*limits: Any) -> Any:
+    return min((limit for limit in limits if limit is not None), default=None)

@@ -36,5 +36,5 @@ class Request(Gate):
     expires_at: datetime
 
 
-def may_decide(approvers: list[str] | None, by: str | None, groups: Iterable[str] = ()) -> bool:
+def may_decide(approvers: Iterable[str] | None, by: str | None, groups: Iterable[str] = ()) -> bool:
     return approvers is None or not {by, *groups}.isdisjoint(approvers)

@@ -60,11 +60,15 @@ class Status(Wire):
     root: str
     parent: str | None = None
     successor: str | None = None
+    suspects: list[str] | None = None
+    """Once closed, the tools that may have acted without saying so."""
     run: str
     """The id of the first run, which names the journal."""
     entries: int = 0
     audit_head: str | None = None
     """The audit chain's value after that many entries."""
+    unrecorded: int = 0
+    """Events that are on their way to the journal."""
     window: int = 0
     reply_entry: int | None = None
     whole_output: str | None = None

@@ -28,6 +28,7 @@ class Journal:
     def __init__(self, store: Store, name: JournalId) -> None:
         self.store, self.name = store, name
         self.prefix = f"journals/{segment(name.session)}/{name.run}"
+        self._temporaries: list[str] = []
 
     def key(self, position: int) -> str:
         return f"{self.prefix}/entries/{position:09d}.jsonl"
@@ -83,8 +84,16 @@ class Journal:
         """Store a blob, and return its name: a salted digest, which the entry that cites it vouches for."""
         data = to_json({"salt": secrets.token_hex(12), "value": value}).encode()
         name = f"{'temporary' if temporary else 'blobs'}/{digest(data)}"
+        self._temporaries += [name] * temporary
         await self.store.create(f"{self.prefix}/{name}", data)
         return name
+
+    async def delete_unused(self, position: int) -> None:
+        """Take back the temporary blobs just kept, if their entry lost its slot: the close may have been and gone."""
+        entry = await self.find(position) if self._temporaries else None
+        if getattr(entry and entry.event, "private", None) not in self._temporaries:
+            for name in self._temporaries:
+                await self.store.delete(f"{self.prefix}/{name}")
 
     async def fetch(self, name: str) -> Json | None:
         data = await self.store.get(f"{self.prefix}/{name}")

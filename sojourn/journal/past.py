@@ -32,7 +32,7 @@ async def at_checkpoint(journal: Journal, number: int, stop: int) -> Then:
     """The window as it was at a checkpoint, and what was done to the world between then and `stop`."""
     async for checkpoint in checkpoints(journal.scan(0, stop)):
         if checkpoint.number == number:
-            later = [entry async for entry in journal.scan(checkpoint.entries, stop)]
+            later = list(filter(None, await journal.find_all(range(checkpoint.entries, stop))))
             view = await journal.view(checkpoint.window, checkpoint.entries)
             return Then(view, checkpoint.entries, deeds_in(later))
     raise NotFound(f"Session {journal.name.session} has no checkpoint {number}; see `sojourn checkpoints`.")

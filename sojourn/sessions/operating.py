@@ -140,7 +140,7 @@ class Operating(Reading):
         return False
 
     async def _update(self, session: str, operation: Operation) -> bool:
-        """False if the worker went away. Sending it again is harmless: no operation counts twice."""
+        """False if the worker went away. It may yet arrive, but a decision or a message counts only once."""
         try:
             async with asyncio.timeout(UPDATE_SECONDS):
                 await self.handle(session).execute_update(

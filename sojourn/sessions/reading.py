@@ -26,6 +26,7 @@ from sojourn.core.status import Status
 from sojourn.journal import past
 from sojourn.journal.cards import Card
 from sojourn.journal.restore import restore
+from sojourn.runtime import codec
 from sojourn.sessions.base import Base, no_such_session, temporal_errors
 
 WORKER_PATIENCE = timedelta(seconds=2)
@@ -132,7 +133,7 @@ class Reading(Base):
 async def status_in(execution: WorkflowExecution) -> Status:
     """From the memo, corrected for what a workflow cannot publish: that it never ran, or was terminated."""
     if memo := await execution.memo_value(visibility.MEMO, None, type_hint=RawValue):
-        status = contracts.unpack(Status, memo)
+        status = contracts.unpack(Status, codec.decoded(memo))
     else:
         attributes = execution.typed_search_attributes
         agent, owner = (visibility.value_of(attributes.get(key)) for key in (visibility.AGENT, visibility.OWNER))

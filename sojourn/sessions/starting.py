@@ -1,5 +1,6 @@
 """Starting a session, from nothing or from another's checkpoint."""
 
+import asyncio
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from sojourn.core.limits import Limits
 from sojourn.core.status import Status
 from sojourn.core.text import label
 from sojourn.core.wire import parse
+from sojourn.journal import stored
 from sojourn.runtime.attributes import register_search_attributes
 from sojourn.sessions.base import temporal_errors
 from sojourn.sessions.reading import Reading
@@ -76,9 +78,14 @@ class Starting(Reading):
     async def origin_in(self, source: Status, *, at: int | None = None, clean: bool = False) -> Origin:
         """With no checkpoint, a closed session is taken from its very end, unanswered messages included."""
         finder, latest, window, length = CheckpointFinder(), 0, 0, 0
-        async for entry in self.entries(source.id):
+        # A change of grants that the source has taken must be in its journal before the fork reads that.
+        while source.state != "closed" and (live := await self.ask_worker(source.id)) and live.unrecorded:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        async for entry in stored.entries(self.journal(source.journal)):
             latest = checkpoint.number if (checkpoint := finder.after(entry)) else latest
             window, length = entry.position if entry.opens_window else window, entry.position + 1
+        if not length and source.entries:
+            raise self.journal(source.journal).missing(0)
         if not length:
             raise NotFound(f"Session {source.id} has not begun, so it has no checkpoint to fork from.")
         if at is not None and not 0 <= at <= latest:

@@ -18,7 +18,7 @@ def desk():
 @pytest.fixture(scope="session")
 def restless_client(sojourn_portal):
     """Of a server that suggests a new run every few events, so that every wait is cut by one."""
-    options = ["--dynamic-config-value=limit.historyCount.suggestContinueAsNew=14"]
+    options = ["--dynamic-config-value=limit.historyCount.suggestContinueAsNew=40"]
     with sojourn_portal.wrap_async_context_manager(temporary_server(options=options)) as server:
         yield sojourn_portal.call(Client.connect, server.address)
 

@@ -105,10 +105,14 @@ def events(session, kind):
     return [entry.event for entry in session.entries() if entry.event.kind == kind]
 
 
+def _label(event):
+    return json.loads(event.user_metadata.summary.data)
+
+
 def timers(stage, session):
     """Each durable timer's label and length in seconds."""
     return [
-        (json.loads(event.user_metadata.summary.data), started.start_to_fire_timeout.ToTimedelta().total_seconds())
+        (_label(event), started.start_to_fire_timeout.ToTimedelta().total_seconds())
         for history in histories(stage, session)
         for event in history.events
         if (started := event.timer_started_event_attributes).timer_id
@@ -120,11 +124,11 @@ def timer(stage, session, label):
 
     async def watch():
         async for event in handle(stage, session).fetch_history_events(wait_new_event=True):
-            if event.user_metadata.summary.data == f'"{label}"'.encode():
+            if event.timer_started_event_attributes.timer_id and _label(event).endswith(label):
                 return event.timer_started_event_attributes.start_to_fire_timeout.ToTimedelta().total_seconds()
-        raise AssertionError(f"no timer was set for {label!r}")
+        return None
 
-    return stage.run(watch())
+    return eventually(stage, watch)  # The run may give way to another first.
 
 
 def recorded(stage, session, kind):

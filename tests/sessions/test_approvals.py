@@ -205,3 +205,26 @@ def test_a_question_waits_for_its_answer(stage, desk):
     session.answer("The blue one.", which, by="ops")
     session.result()
     assert desk.model.result(0, 0).text == "ops answered: The blue one." and desk.model.result(0, 1).failed
+
+
+def test_an_approval_that_is_not_used_in_time_expires(stage, desk):
+    @tool(approval=Approval(expires=4))
+    def deploy() -> None:
+        desk.ledger.append("deployed")
+
+    session = stage.start(desk.agent(together(call("wait", seconds=8), call("deploy")), say("Done."), tools=[deploy]))
+    [first] = session.pending()
+    session.approve(first)
+    [again] = session.until(lambda status: status.pending and status.pending != [first]).pending
+    assert "the approval expired" in again.reason and desk.ledger == []
+
+
+def test_an_approver_is_told_that_the_call_before_may_have_paid(stage, desk):
+    @tool(approval=Approval(reason="It is money."))
+    def pay() -> None:
+        raise ConnectionError
+
+    session = stage.start(desk.agent(call("pay"), tools=[pay]))
+    session.approve()
+    [request] = session.until(lambda status: status.steps == 2 and status.pending).pending
+    assert request.reason == "An earlier call to pay may have taken effect without saying so. It is money."

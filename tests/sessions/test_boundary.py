@@ -1,7 +1,10 @@
 """Grants, hooks, secrets and data classes are enforced by the runtime."""
 
+import asyncio
 import json
 import logging
+import threading
+from contextlib import suppress
 
 import pytest
 
@@ -185,3 +188,23 @@ def test_stale_evidence_is_flagged_once_and_in_the_summary_that_rests_on_it(stag
     flag = f"drew from them: price ({ScriptedModel.call_id(0)}). "
     assert desk.model.served["summary"] == 1
     assert [prompt.text.count(flag) for prompt in desk.model.prompts[2:]] == [1] * (len(desk.model.prompts) - 2)
+
+
+def test_a_sensitive_result_that_comes_after_the_close_is_not_kept(stage, desk):
+    finished = threading.Event()
+
+    @tool(effect="read", classification="sensitive")
+    async def record() -> str:
+        desk.begun.set()
+        asyncio.current_task().add_done_callback(lambda _: finished.set())
+        with suppress(asyncio.CancelledError):
+            await asyncio.to_thread(desk.release.wait, 30)
+        await asyncio.to_thread(desk.release.wait, 30)
+        return "canary"
+
+    session = stage.start(desk.agent(call("record"), tools=[record]))
+    assert desk.begun.wait(30)
+    stage.run(stage.sessions.stop(session.id))
+    session.result()
+    desk.release.set()
+    assert finished.wait(30) and b"canary" not in stored_bytes(stage)

@@ -7,9 +7,9 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
-from sojourn import Memory, NotFound, Refused, Window
+from sojourn import Blocked, Memory, NotFound, Refused, Window
 from sojourn.testing import call, say, together
-from tests.sessions.support import events, eventually, handle, recorded
+from tests.sessions.support import events, eventually, handle
 
 SCRIPT = (
     together(call("page", number=1, size=6_000), call("pin_fact", name="early", value="kept")),
@@ -98,7 +98,6 @@ def test_a_fork_of_an_open_session_is_told_of_the_call_under_way(stage, desk):
     )
     assert desk.begun.wait(30)
     stage.run(stage.sessions.authorize(session.id, []))
-    recorded(stage, session, "authorize")
     fork(stage, session).result()
     assert "ship {}: may have happened" in desk.prompt and "no grant for ship" in desk.prompt
     assert desk.ledger == ["ship"]
@@ -144,3 +143,42 @@ def test_memory_is_indexed_for_later_sessions_of_the_same_owner(stage, desk):
     for owner, known in (("acme", True), ("globex", False), (None, False)):
         stage.start(reader, owner=owner).result()
         assert ("Pays in CHF." in desk.prompt, first.id in desk.prompt) == (known, known)
+
+
+def test_a_fork_asks_before_repeating_a_call_whose_outcome_is_unknown(stage, desk):
+    session = stage.start(desk.agent(call("ship")))
+    assert desk.begun.wait(30)
+    stage.run(stage.sessions.stop(session.id))
+    session.result()
+    [request] = fork(stage, session, at=0).pending()
+    assert "may have taken effect" in request.reason and desk.ledger == ["ship"]
+
+
+def test_a_fork_is_no_way_round_a_start_hook(stage, desk):
+    def polite(event):
+        if event.kind == "start" and "rude" in event.text:
+            raise Blocked("Ask nicely.")
+
+    session = stage.start(desk.agent(say("Never."), hooks=[polite]), "Something rude.")
+    session.result()
+    assert fork(stage, session, message="Please.").result().stop_reason == "refused" and not desk.model.served
+
+
+def test_a_rewind_during_a_reply_asks_nobody_about_its_calls(stage, desk):
+    def reply(prompt):
+        desk.begun.set()
+        return say("Rethought.") if "rewound" in prompt.text else SCRIPT[2].but(gate=desk.release)
+
+    session = stage.start(desk.agent(reply))
+    assert desk.begun.wait(30)
+    stage.run(stage.sessions.rewind(session.id, 0))
+    desk.release.set()
+    assert session.result().reply == "Rethought." and not events(session, "request")
+
+
+def test_a_fork_from_a_paused_reply_leaves_out_its_open_server_call(stage, desk):
+    searching = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    session = stage.start(desk.agent(say("Searching.", blocks=[searching], stop_reason="pause_turn"), say("Found.")))
+    session.result()
+    assert fork(stage, session, at=1, message="Never mind.").result().finished
+    assert "srvtoolu_1" not in str(desk.model.prompts[-1].body) and "Never mind." in desk.prompt

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from sojourn import Agent, Blocked, Report, ToolContext, tool
+from sojourn import Agent, Blocked, Mcp, Report, ToolContext, tool
 from sojourn.testing import Fault, ScriptedModel, call, say, together
 from tests.sessions.support import events, eventually
 
@@ -114,11 +114,13 @@ def test_a_subagent_inherits_grants_and_hooks_and_later_changes_reach_it(stage, 
 @pytest.mark.parametrize("reason", ["stopped", "time"])
 def test_a_subagent_ends_with_its_parent(stage, desk, reason):
     lead, child = team(desk, [call("ask_person", question="Well?")], DELEGATE, say("Never."))
-    session = stage.start(lead, limits={"time": 4 if reason == "time" else None})
-    subagent = stage.session(child_request(stage).session)
+    session = stage.start(lead, limits={"time": 5 if reason == "time" else None})
     if reason == "stopped":
+        child_request(stage)
         stage.run(stage.sessions.stop(session.id))
-    assert session.result().stop_reason == subagent.result().stop_reason == reason
+    assert (
+        session.result().stop_reason == stage.session(events(session, "call")[0].child).result().stop_reason == reason
+    )
     assert session.result().spent.usd == pytest.approx(desk.model.usd + child.usd)
 
 
@@ -159,3 +161,53 @@ def test_a_chain_of_handoffs_ends(stage, desk):
     while chain[-1].successor:
         chain.append(stage.session(chain[-1].successor).result())
     assert (len(chain), chain[-1].reply) == (11, "Mine, then.")
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_a_lower_limit_reaches_a_subagent_and_a_higher_one_of_its_own_does_not_count(stage, desk, started):
+    question = call("ask_person", question="Go on?")
+    spending = [call("page", number=n).but(output_tokens=3_000) for n in range(20)]
+    script = ([question, *spending], DELEGATE) if started else (spending, together(question, DELEGATE))
+    lead, child = team(desk, *script, say("Done."))
+    session = stage.start(lead, limits={"usd": 0.4})
+    request = child_request(stage)
+    stage.run(stage.sessions.set_limits(session.id, {"usd": 0.1}))
+    if started:
+        stage.session(request.session).until(lambda status: status.limits.usd < 0.05)
+        stage.run(stage.sessions.set_limits(request.session, {"steps": None, "time": None}))
+        assert stage.session(request.session).status().limits.steps == 1000
+    session.answer("Yes.", request)
+    assert session.result().finished and desk.model.usd + child.usd <= 0.1
+
+
+def test_what_a_subagent_may_have_done_is_not_repeated_by_the_next(stage, desk):
+    @tool
+    def pay() -> None:
+        desk.ledger.append("paid")
+        raise ConnectionError
+
+    lead, _ = team(desk, [call("pay"), say(REPORT)], DELEGATE, DELEGATE, say("Done."), child_tools=[pay])
+    stage.start(lead)
+    assert child_request(stage).tool == "pay" and desk.ledger == ["paid"]
+
+
+def test_a_subagent_that_cannot_open_does_not_outlast_the_deadline(stage, desk):
+    analyst = desk.agent(say(REPORT), name="analyst", tools=[Mcp("gone", command=["false"])])
+    result = stage.start(desk.agent(DELEGATE, subagents=[analyst]), limits={"time": 3}).result()
+    assert result.stop_reason == "time"
+
+
+def test_a_message_that_comes_during_a_handoff_goes_to_the_successor(stage, desk):
+    def linger(event):
+        if event.kind == "close" and event.boundary.agent == "desk":
+            desk.begun.set()
+            desk.release.wait(30)
+
+    specialist = desk.agent(say("Taken over."), name="specialist")
+    handoff = call("handoff", agent="specialist", task="Yours.")
+    session = stage.start(desk.agent(handoff, handoffs=[specialist], hooks=[linger]), keep_open=True)
+    assert desk.begun.wait(30)
+    session.send("A long postscript. " * 2_000)
+    desk.release.set()
+    successor = stage.session(session.result().successor)
+    successor.until(lambda status: status.state == "idle" and "postscript" in specialist.model.prompts[-1].text)

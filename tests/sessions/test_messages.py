@@ -84,3 +84,19 @@ def test_a_closed_session_refuses_operations_with_the_remedy(stage, desk):
     session.result()
     with pytest.raises(Refused, match=r"has closed \(done\); use `sojourn fork`"):
         session.send("Hello?")
+
+
+@pytest.mark.parametrize(("operation", "reason"), [(("authorize", {"grants": []}), "done"), (("stop", {}), "stopped")])
+def test_a_session_that_reopens_obeys_what_else_came_during_the_close(stage, desk, operation, reason):
+    def linger(event):
+        if event.kind == "close":
+            desk.begun.set()
+            desk.release.wait(30)
+
+    session = stage.start(desk.agent(say("Done."), call("charge", amount=1), say("That too."), hooks=[linger]))
+    assert desk.begun.wait(30)
+    signal(stage, session, "message", {"text": "One more thing."})
+    signal(stage, session, *operation)
+    session.status()
+    desk.release.set()
+    assert (session.result().stop_reason, desk.ledger) == (reason, [])

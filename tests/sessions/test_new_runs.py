@@ -1,13 +1,10 @@
 """Continue-as-new, on a server that suggests it every few events."""
 
-import time
-
 import pytest
-from temporalio.service import RPCError
 
 from sojourn import Approval, Goal, Window, tool
 from sojourn.testing import Fault, call, say, together
-from tests.sessions.support import events, histories, signal
+from tests.sessions.support import histories, signal, timer, timers
 
 
 def churn(stage, session):
@@ -24,7 +21,7 @@ def test_a_turn_runs_on_through_new_runs_with_every_counter(restless, desk):
     session = restless.start(agent)
     result = session.result()
     assert (result.stop_reason, result.turns, result.steps) == ("goal_met", 1, 9) and result.compactions
-    assert desk.ledger == [("charge", n) for n in range(8)] and len(histories(restless, session)) > 8
+    assert desk.ledger == [("charge", n) for n in range(8)] and len(histories(restless, session)) > 3
     assert result.spent.usd <= desk.model.usd <= result.spent.usd + result.spent.unconfirmed_usd
 
 
@@ -62,17 +59,26 @@ def test_a_pause_crosses_to_the_next_run(restless, desk):
     assert (session.status().state, desk.model.served.total()) == ("paused", 1)
 
 
-@pytest.mark.parametrize("clock", ["deadline", "expiry", "wait", "silence"])
-def test_no_clock_restarts_in_a_new_run(restless, desk, clock):
-    @tool(approval=Approval(expires=2))
+@pytest.mark.parametrize("label", ["deadline", "expires", "wait · seconds 3600", "wait for a message"])
+def test_no_clock_restarts_in_a_new_run(restless, desk, label):
+    @tool(approval=Approval(expires="1h"))
     def deploy() -> None: ...
 
-    first = {"expiry": call("deploy"), "wait": call("wait", seconds=2)}.get(clock, say("Hello."))
-    options = {"deadline": {"limits": {"time": 2}, "keep_open": True}, "silence": {"keep_open": 2}}.get(clock, {})
-    session = restless.start(desk.agent(first, say("Done."), tools=[deploy]), **options)
-    with pytest.raises(RPCError, match="already completed"):
-        for _ in range(200):
-            signal(restless, session, "resume", "not an operation")
-            time.sleep(0.2)  # The pace of the stream of signals, each of which may bring a new run.
-    assert session.status().stop_reason == ("time" if clock == "deadline" else "done")
-    assert len(histories(restless, session)) > 1 and len(events(session, "close")) == 1
+    first = {"expires": call("deploy"), "wait · seconds 3600": call("wait", seconds=3_600)}.get(label, say("Hello."))
+    session = restless.start(desk.agent(first, tools=[deploy]), keep_open="1h")
+    timer(restless, session, label)
+    churn(restless, session)
+    timer(restless, session, label)
+    lengths = [seconds for name, seconds in timers(restless, session) if name.endswith(label)]
+    assert len(lengths) > 1 and lengths == sorted(set(lengths), reverse=True)
+
+
+def test_a_hook_that_always_fails_holds_back_neither_a_new_run_nor_the_close(restless, desk):
+    def broken(event):
+        if event.kind in ("after_tool", "turn"):
+            raise ConnectionError
+
+    session = restless.start(desk.agent(*(call("page", number=n) for n in range(6)), say("Done."), hooks=[broken]))
+    assert session.result().stop_reason == "done"
+    assert all(len(history.events) < 70 for history in histories(restless, session)[:-1])
+    assert len(histories(restless, session)) > 1

@@ -131,3 +131,14 @@ def test_a_temporal_reset_repeats_nothing_and_advises_a_fork(stage, desk):
     result = session.result()
     assert result.stop_reason == "error" and "sojourn fork" in result.detail
     assert desk.ledger == [("charge", 1), ("A", 500)] and set(desk.model.served.values()) == {1}
+
+
+def test_a_session_that_cannot_write_its_journal_can_still_be_stopped(stage, desk, sojourn_portal, tmp_path):
+    agent = desk.agent(say("Hello."))
+    session = stage.start(agent, keep_open=True)
+    session.idle()
+    stage.stop_worker()
+    with worker(stage, sojourn_portal, agent, store=tmp_path / "wrong"):
+        stage.run(stage.sessions.stop(session.id))
+        result = session.result()
+    assert result.stop_reason == "stopped" and "Its journal has no close" in result.detail

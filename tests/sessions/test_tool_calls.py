@@ -194,3 +194,20 @@ def test_stopping_records_an_unfinished_call_as_unknown(stage, desk):
     assert (result.stop_reason, result.detail) == ("stopped", "Stopped by ops: Wrong client.")
     assert [event.status for event in events(session, "call")] == ["unknown", "refused"]
     assert desk.ledger == ["ship"]
+
+
+def test_a_failure_after_a_lost_attempt_does_not_pass_for_nothing_having_happened(stage, desk):
+    errors = [OutcomeUnknown("Cut off."), ToolError("No such card."), RuntimeError("Broken.")]
+
+    @tool(effect="idempotent")
+    def pay() -> None:
+        raise errors.pop(0)
+
+    [request] = stage.start(desk.agent(call("pay"), tools=[pay])).pending()
+    assert (request.kind, errors, desk.model.served) == ("unknown", [], {0: 1})
+
+
+def test_a_tool_that_leaks_a_cancellation_has_merely_raised(stage, desk):
+    flaky_tool, _ = flaky("read", asyncio.CancelledError(), 1)
+    stage.start(desk.agent(call("flaky"), say("Done."), tools=[flaky_tool])).result()
+    assert "something that it awaited was cancelled" in desk.model.result(0).text

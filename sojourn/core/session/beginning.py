@@ -38,7 +38,7 @@ def begin(journal: JournalId, given: object, now: datetime, scheduled_at: dateti
         state.remember_message(given.event)
         state.purpose = None  # It may be carrying on a thread, whose purpose stands. Opening it will tell.
     if origin := given.origin:
-        state.root, state.suspects = origin.root or state.root, list(origin.suspects)
+        state.root, state.subagent = origin.root or state.root, origin.kind == "delegate"
         state.parent = origin.journal.session if origin.kind != "fork" else None
     return state
 

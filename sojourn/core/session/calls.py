@@ -1,10 +1,10 @@
 """The rules for a reply's tool calls: their order, and what each outcome leads to."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from sojourn.core.contracts import Planned, Ran
 from sojourn.core.events import CallStatus, Content, Interrupted, Returned
-from sojourn.core.limits import Spend
 from sojourn.core.requests import Gate
 from sojourn.core.session.state import Call, State
 from sojourn.core.session.stuck import Trail
@@ -19,12 +19,19 @@ MAX_PARALLEL = 16
 def plan(state: State, planned: list[Planned], now: datetime) -> None:
     """Take on a reply's calls, and open all of their requests together."""
     state.calls = [Call(**dict(call)) for call in planned]
-    share = state.allowance.share(1 + sum(call.role == "delegate" for call in planned))
+    share_out(state)
     for call in state.calls:
-        call.share = share if call.role == "delegate" else None
         if call.gate:
             _hold(state, call, call.gate, now)
             call.gate = None
+
+
+def share_out(state: State) -> None:
+    """Give each delegation an equal share of the budget, and keep one back. A share can only ever shrink."""
+    delegations = [call for call in state.calls if call.role == "delegate" and not call.done]
+    for call in delegations:
+        share = state.allowance.share(len(delegations) + 1)
+        call.share = share.within(call.share) if call.share else share
 
 
 def is_next(call: Call, calls: list[Call]) -> bool:
@@ -48,9 +55,8 @@ def _ordered(call: Call) -> bool:
 def take(state: State, call: Call, ran: Ran, now: datetime) -> None:
     """Act on the outcome of one attempt."""
     if ran.status:
-        _finish(state, call, ran.status, ran.fingerprint)
+        _finish(call, ran.status, ran.fingerprint)
     elif ran.gate:
-        call.approved = False
         _hold(state, call, ran.gate, now)
     elif ran.interrupted:
         _recover(state, call, ran.interrupted, now)
@@ -62,9 +68,10 @@ def take(state: State, call: Call, ran: Ran, now: datetime) -> None:
 
 def _recover(state: State, call: Call, interrupted: Interrupted, now: datetime) -> None:
     if interrupted.cause == "not_begun":
+        call.not_before = now + timedelta(seconds=1)
         return
     call.attempts += 1
-    call.maybe_ran |= interrupted.cause != "retry" and call.effect != "read"
+    call.maybe_ran |= interrupted.cause != "retry" and call.effect != "read" and call.role is None
     if call.attempts < MAX_ATTEMPTS and not (call.maybe_ran and call.effect == "once"):
         call.not_before = now + timedelta(seconds=call.attempts) if interrupted.cause == "retry" else None
     elif call.maybe_ran and interrupted.gate:
@@ -74,7 +81,7 @@ def _recover(state: State, call: Call, interrupted: Interrupted, now: datetime) 
 
 
 def _hold(state: State, call: Call, gate: Gate, now: datetime) -> None:
-    if state.ending is None:
+    if state.ending is None and (gate.kind == "unknown" or not state.rewinding):
         call.request = state.open_request(gate, now).id
 
 
@@ -86,37 +93,17 @@ def abandon(state: State, call: Call, why: str) -> None:
         conclude(state, call, "refused", f"This call was not carried out. {why}")
 
 
-def conclude(
-    state: State,
-    call: Call,
-    status: CallStatus,
-    text: str,
-    child: str | None = None,
-    spend: Spend | None = None,
-) -> None:
+def conclude(state: State, call: Call, status: CallStatus, text: str, **more: Any) -> None:
     """Give a call a result that did not come from its tool."""
     content = Content(text=text)
     state.outbox.append(
-        Returned(
-            call=call.id,
-            tool=call.tool,
-            effect=call.effect,
-            status=status,
-            content=content,
-            child=child,
-            spend=spend,
-        )
+        Returned(call=call.id, tool=call.tool, effect=call.effect, status=status, content=content, **more)
     )
-    _finish(state, call, status, text)
+    _finish(call, status, text)
 
 
-def _finish(state: State, call: Call, status: CallStatus, result: str | None) -> None:
+def _finish(call: Call, status: CallStatus, result: str | None) -> None:
     call.fingerprint, call.failed = fingerprint(call.digest, result), status != "ok"
-    doubtful = status == "unknown" or (status == "raised" and call.effect == "once")
-    if doubtful and call.tool not in state.suspects:
-        state.suspects.append(call.tool)
-    elif status == "ok" and call.approved and call.tool in state.suspects:
-        state.suspects.remove(call.tool)
 
 
 def end_step(state: State) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sojourn.core.contracts import Reopening
 from sojourn.core.durations import spell
 from sojourn.core.errors import Refused
-from sojourn.core.events import Authorized, Content, Operated, Received
+from sojourn.core.events import Authorized, Content, Ignored, Operated, Received
 from sojourn.core.operations import (
     CLOSING,
     MAX_QUEUED_MESSAGES,
@@ -26,7 +26,6 @@ from sojourn.core.session import calls
 from sojourn.core.session.decisions import LIMIT_REASONS, ruling_of, settle
 from sojourn.core.session.state import State
 from sojourn.core.session.stuck import Trail
-from sojourn.core.status import FINISHED
 
 LOW_SHARE = 0.2
 """The model is told to wrap up when less than this much of a limit is left."""
@@ -35,14 +34,13 @@ LOW_SHARE = 0.2
 def check(state: State, operation: Operation, now: datetime, *, acknowledged: bool = False) -> None:
     """Raise Refused if the session cannot take the operation now.
 
-    A message that comes as the session closes is taken if it can still be answered, here or by a successor. So is
-    one that has been `acknowledged` to its sender, which stays in the journal for a fork to answer. If it has
-    an id, as an event does, it is taken however many are queued.
+    A session that is closing with its work finished takes anything, since a message would reopen it. Any other takes
+    only a message: one for its successor, or one that was `acknowledged` to its sender and so stays in the journal
+    for a fork to answer. An acknowledged message with an id, as an event has, is taken however many are queued.
     """
-    if ending := state.ending:
-        wanted = acknowledged or ending.reason in FINISHED or state.successor
-        if not (wanted and isinstance(operation, SendMessage)):
-            raise Refused(f"{CLOSING} ({ending.reason}); fork it to carry on")
+    kept = isinstance(operation, SendMessage) and (acknowledged or state.successor)
+    if state.ending and not (state.may_reopen or kept):
+        raise Refused(f"{CLOSING} ({state.ending.reason}); fork it to carry on")
     match operation:
         case Decision():
             request_for(operation, state.requests, now)
@@ -60,7 +58,7 @@ def apply(state: State, operation: Operation, now: datetime) -> None:
     match operation:
         case Decision():
             settle(state, request_for(operation, state.requests, now), ruling_of(operation), now, operation)
-        case SendMessage():
+        case SendMessage() if not state.successor:
             _receive(state, operation)
         case Authorize():
             _authorize(state, operation, now)
@@ -79,9 +77,12 @@ def _steer(state: State, operation: Operation, now: datetime) -> None:
         case Compact():
             state.compact = True
         case Stop(by=by, note=note):
+            _forgo_recall(state)
+            tick(state, now)  # A parent's stop comes at the deadline that it shares, which is the truer reason.
             state.end("stopped", f"Stopped by {by or 'a signal'}" + (f": {note}" if note else "."))
         case SetLimits(limits=limits):
             state.overrides, state.warned = limits.over(state.overrides), False
+            calls.share_out(state)
             for request in [request for request in state.requests if request.kind == "limit"]:
                 settle(state, request, "extended", now, operation)
         case Rewind(checkpoint=checkpoint):
@@ -91,8 +92,17 @@ def _steer(state: State, operation: Operation, now: datetime) -> None:
                 settle(state, request, "void", now, operation)
 
 
+def _forgo_recall(state: State) -> None:
+    """A finished session that a late message was about to reopen is stopped instead."""
+    if state.may_reopen and state.unseen:
+        state.ending = None
+    state.recallable = False
+
+
 def _receive(state: State, message: SendMessage) -> None:
     if message.id is not None and not state.remember_message(message.id):
+        if message.upload:
+            state.outbox.append(Ignored(operation="message", by=message.by, reason="A repeat.", upload=message.upload))
         return
     content = Content(text=message.text)
     state.outbox.append(Received(by=message.by, id=message.id, content=content, upload=message.upload, guarded=True))

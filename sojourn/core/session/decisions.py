@@ -62,7 +62,6 @@ def _settle_call(state: State, request: Request, decided: Decided, answer: str |
     call.request = None
     note = f" Their note: {decided.note}" if decided.note else ""
     if decided.ruling == "approved":
-        call.approved = True
         if decided.note:
             state.tell("approval", f"{decided.by} approved your call to {call.tool}.{note}")
     elif decided.ruling == "retry":

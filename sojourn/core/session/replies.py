@@ -17,6 +17,7 @@ MAX_COMPLAINTS = 3
 """Final replies in one turn that may be invalid or blocked."""
 MAX_FORCED_COMPACTIONS = 2
 """Between one step and the next."""
+_CANNOT_SHRINK = "Compaction cannot shrink the window enough; shorten the instructions, tools, task or facts."
 
 
 def take_setback(state: State, setback: Setback, now: datetime, jitter: float) -> None:
@@ -34,6 +35,8 @@ def take_setback(state: State, setback: Setback, now: datetime, jitter: float) -
             state.end("refused", setback.detail)
         case "rejected":
             state.end("error", setback.detail)
+        case "too_long" if tries >= MAX_TRIES:
+            state.end("error", f"{_CANNOT_SHRINK} {setback.detail}")
         case _ if tries >= MAX_TRIES:
             state.end("error", f"{setback.detail} It was tried {tries} times.")
         case "cut_off" if tries == MAX_TRIES - 1:
@@ -44,7 +47,7 @@ def take_setback(state: State, setback: Setback, now: datetime, jitter: float) -
             state.compact, state.tries = True, {}
             state.forced_compactions += 1
             if state.forced_compactions > MAX_FORCED_COMPACTIONS:
-                state.end("error", f"Compaction cannot shrink the window enough. {setback.detail}")
+                state.end("error", f"{_CANNOT_SHRINK} {setback.detail}")
     return None
 
 
@@ -97,6 +100,6 @@ def take_drift_verdict(state: State, verdict: Verdict, now: datetime) -> None:
 
 def take_rewind(state: State) -> None:
     """An idle session stays idle. Any other goes back to work, whatever it was waiting to do."""
-    state.trail, state.tries, state.unfinished = Trail(), {}, False
+    state.trail, state.tries = Trail(), {}
     if state.idle_since is None:
         state.phase = "work"

@@ -16,7 +16,7 @@ from sojourn.core.operations import REMEMBERED_MESSAGE_IDS
 from sojourn.core.requests import Gate, Request
 from sojourn.core.session.stuck import Trail
 from sojourn.core.setbacks import Cause
-from sojourn.core.status import Pending, SessionState, Status, StopReason
+from sojourn.core.status import FINISHED, Pending, SessionState, Status, StopReason
 from sojourn.core.text import clip, fingerprint
 from sojourn.core.wire import Wire
 
@@ -28,7 +28,6 @@ class Call(Planned):
     """One of the current reply's calls, and how far it has got."""
 
     request: str | None = None
-    approved: bool = False
     attempts: int = 0
     maybe_ran: bool = False
     not_before: datetime | None = None
@@ -57,6 +56,7 @@ class State(Wire):
     started_at: datetime
     root: str
     parent: str | None = None
+    subagent: bool = False
     owner: str | None = None
     purpose: str | None = None
     keep_open: bool | Duration = False
@@ -101,19 +101,21 @@ class State(Wire):
 
     requests: list[Request] = []
     requests_opened: int = 0
-    suspects: list[str] = []
-    """Tools that may have acted without saying so. Their next call needs approval."""
     unseen: int = 0
     message_ids: list[str] = []
     paused: bool = False
     fault: str | None = None
     ending: Ending | None = None
     successor: str | None = None
+    recallable: bool = True
+    close_entry: int | None = None
     closed: bool = False
+    suspects: list[str] | None = None
 
     @property
     def limits(self) -> Limits:
-        return self.overrides.over(self.profile.limits if self.profile else UNLIMITED)
+        limits = self.overrides.over(self.profile.limits if self.profile else UNLIMITED)
+        return limits.within(self.profile.limits) if self.subagent and self.profile else limits
 
     @property
     def allowance(self) -> Allowance:
@@ -121,10 +123,20 @@ class State(Wire):
 
     @property
     def deadline(self) -> datetime | None:
-        # The clock asks at every event, so this does not build `limits`.
-        agents = self.profile.limits if self.profile else UNLIMITED
-        time = (self.overrides if "time" in self.overrides.model_fields_set else agents).time
+        if self.input and self.input.origin and self.input.origin.deadline:
+            return self.input.origin.deadline
+        # The clock asks at every event, and building `limits` is seldom needed.
+        plain = self.profile and "time" not in self.overrides.model_fields_set
+        time = (self.profile.limits if self.profile and plain else self.limits).time
         return self.started_at + time if time else None
+
+    @property
+    def may_reopen(self) -> bool:
+        return self.recallable and self.ending is not None and self.ending.reason in FINISHED
+
+    @property
+    def rewinding(self) -> bool:
+        return self.reopen is not None and self.reopen.checkpoint is not None
 
     @property
     def held(self) -> bool:
@@ -216,6 +228,8 @@ class State(Wire):
             root=self.root,
             parent=self.parent,
             successor=self.successor,
+            suspects=self.suspects,
             entries=self.chain.settled,
+            unrecorded=len(self.outbox) if profile else 0,
             audit_head=self.chain.head,
         )

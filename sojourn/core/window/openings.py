@@ -62,6 +62,7 @@ def gone_back(
     boundary, under_way = now.boundary.model_copy(update={"rules": then.boundary.rules}), deeds_under_way(now)
     deeds, deed_count = [*now.brief.deeds, *under_way], now.brief.deed_count + len(under_way)
     brief = then.brief.model_copy(update={"boundary": boundary, "deeds": deeds, "deed_count": deed_count})
+    brief.suspects = sorted({*now.suspects, *(deed.tool for deed in under_way)})
     if clean:
         brief.unanswered, brief.unseen, brief.fresh, brief.stale = [], 0, [], []
         texts = prompts.side_effects("An earlier attempt at this task made these calls.", deeds, deed_count)
@@ -85,12 +86,13 @@ def copied(
 
     Scratch and sensitive results stay behind, since an opening is kept after the session closes.
     """
-    transcript = view.withholding("scratch", "sensitive").transcript
+    transcript = view.to_append_to("scratch", "sensitive")
     earlier = transcript.messages
     if without == "files":
         earlier = messages.without_files(earlier)
     elif without == "thinking" or transcript.withheld:
         earlier = messages.without_thinking(earlier)
+    carry = {name: value for name, value in (view.carry or {}).items() if name != "resumption"} or None
     added, tokens = _content(parts)
     tokens += transcript.most_tokens + len(prompts.WITHHELD) * len(view.private)
     return view.opening.model_copy(
@@ -98,7 +100,7 @@ def copied(
             "messages": earlier + added,
             "tokens": tokens,
             "brief": _without_files(brief),
-            "carry": view.carry,
+            "carry": carry,
         }
     )
 

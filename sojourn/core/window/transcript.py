@@ -29,7 +29,7 @@ class Transcript:
     new_tokens: int
     """An upper bound on the rest."""
     withheld: bool = False
-    """Whether a result differs from the one that the model saw, which invalidates its later thinking."""
+    """Whether anything differs from what the model saw, which invalidates its later thinking."""
 
     @property
     def most_tokens(self) -> int:

@@ -57,7 +57,9 @@ class View:
 
     @cached_property
     def brief(self) -> Brief:
-        return _folded(self.opening.brief, self.entries).model_copy(update={"boundary": self.boundary})
+        return _folded(self.opening.brief, self.entries).model_copy(
+            update={"boundary": self.boundary, "suspects": self.suspects}
+        )
 
     @cached_property
     def boundary(self) -> Boundary:
@@ -67,6 +69,18 @@ class View:
             if change.purpose is not None:
                 boundary.purpose, boundary.repurposed = change.purpose, boundary.repurposed + 1
         return boundary
+
+    @cached_property
+    def suspects(self) -> list[str]:
+        suspects = set(self.opening.brief.suspects)
+        for result in self.all(Returned):
+            if result.status == "unknown" or (result.status == "raised" and result.effect == "once"):
+                suspects.add(result.tool)
+            elif result.suspects:
+                suspects.update(result.suspects)
+            elif result.request and result.status == "ok":
+                suspects.discard(result.tool)
+        return sorted(suspects)
 
     @cached_property
     def step(self) -> Sequence[Entry]:
@@ -94,9 +108,15 @@ class View:
         """Only those since the last reply, so that a reused call id inherits none."""
         return [d for d in self.in_step(Decided) if d.call == call and d.ruling == "approved"]
 
-    def withholding(self, *classes: Classification) -> "View":
-        hidden = {result.private for result in self.all(Returned) if result.classification in classes}
-        return replace(self, private={blob: c for blob, c in self.private.items() if blob not in hidden})
+    def to_append_to(self, *withheld: Classification) -> Transcript:
+        """The conversation without results of those classes, and with any unfinished reply cut short."""
+        hidden = {result.private for result in self.all(Returned) if result.classification in withheld}
+        private = {blob: content for blob, content in self.private.items() if blob not in hidden}
+        if not (self.reply and self.reply.unfinished):
+            return render(self.opening, self.entries, private)
+        cut = replace(self.step[0], event=self.reply.cut_short())
+        transcript = render(self.opening, [cut if entry is self.step[0] else entry for entry in self.entries], private)
+        return replace(transcript, withheld=True)
 
 
 def deeds_in(entries: Sequence[Entry]) -> list[Deed]:
@@ -106,9 +126,10 @@ def deeds_in(entries: Sequence[Entry]) -> list[Deed]:
         match event := entry.event:
             case Replied():
                 inputs = {call["id"]: call["input"] for call in event.calls}
+            case Decided(call=str(call), arguments=dict(edited)):
+                inputs[call] = edited
             case Returned(status="ok" | "raised" | "unknown" | "stopped") if event.effect != "read":
-                arguments = inputs.get(event.call, {}) if event.edited is None else event.edited
-                deeds.append(_deed(event.tool, arguments, event.status))
+                deeds.append(_deed(event.tool, inputs.get(event.call, {}), event.status))
     return deeds
 
 
@@ -126,7 +147,7 @@ def _deed(tool: str, arguments: Json, status: CallStatus) -> Deed:
 
 def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
     """The brief that the next window would open with."""
-    brief, deeds = opened_with.model_copy(), deeds_in(entries)
+    brief, deeds, deferring = opened_with.model_copy(), deeds_in(entries), False
     brief.deeds, brief.deed_count = [*brief.deeds, *deeds][-LISTED_DEEDS:], brief.deed_count + len(deeds)
     for entry in entries:
         match event := entry.event:
@@ -134,7 +155,9 @@ def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
                 brief.unanswered = [*brief.unanswered, message_in(entry, event)]
                 brief.unseen += 1
             case Replied():
-                brief.unanswered, brief.unseen = [] if event.ends_turn else brief.unanswered, 0
+                # Messages wait while the API is part-way through a reply.
+                brief.unseen, deferring = brief.unseen * deferring, event.unfinished
+                brief.unanswered = brief.unread if event.ends_turn else brief.unanswered
             case Returned(pin=(name, value)):
                 brief.pins = {key: kept for key, kept in (brief.pins | {name: value}).items() if kept}
             case Returned(notes=str(notes)):
