@@ -14,6 +14,7 @@ from sojourn.core.errors import SojournError
 from sojourn.runtime.health import Health
 from sojourn.sessions.client import Sessions
 from sojourn.triggers import webhooks
+from sojourn.web import people
 
 GRACE_SECONDS = 10
 """How long requests that are under way get to finish, once the service is told to stop."""
@@ -24,6 +25,7 @@ def create_service(app: App, sessions: Sessions, *, ui_url: str | None = None, d
     service = FastAPI(title="Sojourn", docs_url=None, redoc_url=None, openapi_url=None)
     service.state.app, service.state.sessions, service.state.ui_url = app, sessions, ui_url
     service.include_router(webhooks.routes(app, sessions))
+    service.state.sign_in_path = people.mount(service, dev=dev)
     return service
 
 
@@ -40,6 +42,7 @@ async def listening(service: FastAPI, host: str, port: int) -> AsyncIterator[str
             async with Health(service.state.sessions).mounted(service):
                 yield url
         finally:
+            service.state.stopping.set()
             server.should_exit = True
             await running
 

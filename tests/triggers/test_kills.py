@@ -46,7 +46,9 @@ class Site:
                 self.running[name].kill()
             command = ["worker", APP] if name == "worker" else ["serve", APP, "--port", "0"]
             with (self.project.folder / name).open("w") as log:
-                process = subprocess.Popen([self.project.program, *command], env=self.project.env, stderr=log)
+                process = subprocess.Popen(
+                    [self.project.program, *command], env=self.project.env, stdout=log, stderr=log
+                )
             self.stack.callback(process.wait)
             self.stack.callback(process.kill)
             self.running[name] = process
