@@ -1,0 +1,137 @@
+"""What one identity may do with sessions. Routes have this, and never `Sessions` itself."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sojourn.agent.agent import Agent
+from sojourn.agent.calling import call
+from sojourn.agent.tools import BaseTool
+from sojourn.core.errors import NotFound, Refused
+from sojourn.core.operations import Decision, Operation, SendMessage
+from sojourn.core.status import Pending, Status
+from sojourn.core.text import fingerprint
+from sojourn.core.wire import Json, parse
+from sojourn.sessions.client import Sessions
+from sojourn.sessions.listing import Page
+from sojourn.web.identity import Identity
+from sojourn.web.problems import Forbidden, Invalid, checking_input
+from sojourn.web.reader import Reader
+
+
+@dataclass(frozen=True)
+class Access:
+    _sessions: Sessions
+    agents: Mapping[str, Agent]
+    identity: Identity
+
+    async def session(self, session: str) -> "Session":
+        """Another owner's session cannot be told from one that does not exist."""
+        try:
+            status = await self._sessions.published(session)
+        except (NotFound, Refused):
+            status = None
+        if status is None or not self.identity.sees(status.owner):
+            raise NotFound(f"There is no session {session!r:.300} that you can see; check the address.")
+        return Session(self._sessions, status, self.identity, self.agents.get(status.agent))
+
+    async def page(
+        self,
+        *,
+        agent: str | None = None,
+        owner: str | None = None,
+        state: str | None = None,
+        root: str | None = None,
+        size: int,
+        after: str | None = None,
+    ) -> Page[Status]:
+        owners = self._owners(owner)
+        with checking_input():
+            page = await self._sessions.page(
+                agent=agent, owner=owners, state=state, root=root, size=size, after=_unsealed(after)
+            )
+        return Page([status for status in page.items if self.identity.sees(status.owner)], _sealed(page.next))
+
+    async def inbox(self, *, owner: str | None = None, size: int, after: str | None = None) -> Page[Pending]:
+        with checking_input():
+            page = await self._sessions.inbox_page(owner=self._owners(owner), size=size, after=_unsealed(after))
+        return Page([request for request in page.items if self.identity.sees(request.owner)], _sealed(page.next))
+
+    async def start(self, agent: str, message: str, *, owner: str | None = None, **options: Any) -> str:
+        _require_operator(self.identity)
+        if not self.identity.sees(owner):
+            owners = ", ".join(self.identity.owners or ()) or "none"
+            raise Forbidden(f"{self.identity.name} starts sessions only for certain owners; give one of: {owners}.")
+        if agent not in self.agents:
+            raise Invalid(f"There is no agent {agent!r:.80}; choose one of {', '.join(self.agents)}.")
+        with checking_input():
+            return await self._sessions.start(agent, message, owner=owner, by=self.identity.name, **options)
+
+    def _owners(self, wanted: str | None) -> Collection[str] | None:
+        return self.identity.owners if wanted is None else [wanted] * self.identity.sees(wanted)
+
+
+@dataclass(frozen=True)
+class Session(Reader):
+    """A session that the identity may see. Each change is made in the identity's name."""
+
+    identity: Identity
+    _agent: Agent | None
+
+    def require_operator(self) -> None:
+        _require_operator(self.identity)
+
+    async def request_to_decide(self, request_id: str) -> Pending:
+        request = next((request for request in (await self.status()).pending if request.id == request_id), None)
+        if request is None:
+            raise Refused(f"No request {request_id!r:.80} is open: it was decided, or it expired.")
+        if not self.identity.decides(request):
+            deciders = " or ".join(request.approvers or ["an operator"])
+            raise Forbidden(f"{self.identity.name} may not decide this request; ask {deciders}.")
+        return request
+
+    async def operate(self, kind: type[Operation], **fields: Any) -> bool:
+        """False if Temporal holds the operation until a worker is running."""
+        fields["by"] = self.identity.name
+        if issubclass(kind, Decision):
+            request = await self.request_to_decide(fields["id"])
+            fields["groups"] = self.identity.groups_for(request) or None
+            await self._check_edit(request, fields.get("arguments"))
+        else:
+            self.require_operator()
+        is_message = kind is SendMessage
+        with checking_input():
+            # `send` takes a longer text than the operation does, and checks its length itself.
+            parse(kind, fields | ({"text": fields["text"].strip()[:1]} if is_message else {}))
+        if is_message:
+            return await self._sessions.send(self.id, **fields)
+        return await self._sessions.operate(self.id, kind, **fields)
+
+    async def fork(self, **options: Any) -> str:
+        self.require_operator()
+        with checking_input():
+            return await self._sessions.fork(self.id, by=self.identity.name, **options)
+
+    async def _check_edit(self, request: Pending, arguments: Json | None) -> None:
+        """The worker checks too, but by then the request is spent. Only it can check an MCP server's tools."""
+        for tool in self._agent.tools if self._agent and arguments is not None else ():
+            if isinstance(tool, BaseTool) and tool.name == request.tool:
+                with checking_input():
+                    await call(tool.validate, arguments)
+
+
+def _require_operator(identity: Identity) -> None:
+    if not identity.operator:
+        raise Forbidden(f"{identity.name} is not an operator; ask one to do this.")
+
+
+def _sealed(token: str | None) -> str | None:
+    """Temporal takes a damaged page token for a fault of its own, so each carries a checksum."""
+    return token and f"{token}.{fingerprint(token, length=8)}"
+
+
+def _unsealed(given: str | None) -> str | None:
+    token = given and given.rpartition(".")[0]
+    if given and given != _sealed(token):
+        raise Invalid("That is not a page token; pass the whole `next` of the page before.")
+    return token

@@ -1,0 +1,44 @@
+"""Where sessions and requests are found. Any id makes exactly one segment of a path.
+
+Percent-encoding is not enough: proxies decode `%2F`, and browsers resolve `%2E%2E`. So a slash, a leading dot
+and the tilde itself are written with a tilde in place of the percent sign.
+"""
+
+import re
+from typing import TYPE_CHECKING
+from urllib.parse import quote, urlencode
+
+if TYPE_CHECKING:
+    from sojourn.core.status import Pending
+
+
+def link(base_url: str, request: "Pending") -> str:
+    """The page on which a person decides the request. Afterwards it says what was decided."""
+    return base_url.rstrip("/") + request_path(request.session, request.id)
+
+
+def session_path(session: str) -> str:
+    return f"/sessions/{to_segment(session)}"
+
+
+def request_path(session: str, request: str) -> str:
+    return f"{session_path(session)}/requests/{to_segment(request)}"
+
+
+def with_query(path: str, **values: object) -> str:
+    query = urlencode({name: value for name, value in values.items() if value not in (None, "")})
+    return f"{path}?{query}" if query else path
+
+
+def to_segment(name: str) -> str:
+    return quote(re.sub(r"[/~]|^\.", lambda match: f"~{ord(match[0]):X}", name), safe="")
+
+
+def from_segment(segment: str) -> str:
+    """The server has already undone the percent-encoding."""
+    return re.sub("~(2F|7E|2E)", lambda match: chr(int(match[1], 16)), segment)
+
+
+def local_path(given: str) -> str:
+    """The path if a browser would take it to be on this site, and otherwise the inbox's."""
+    return given if re.fullmatch(r"/(?!/)[!-\[\]-~]{0,4000}", given) else "/"

@@ -1,0 +1,139 @@
+"""The routes under /api. Each docstring is that route's description in the OpenAPI document."""
+
+from collections.abc import AsyncIterator
+from functools import cache
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query, Request
+from fastapi.openapi.utils import get_openapi
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from sojourn.core.checkpoints import Checkpoint
+from sojourn.core.operations import OPERATIONS, Operation
+from sojourn.core.status import Pending, SessionState, Status
+from sojourn.core.wire import Json
+from sojourn.journal.survey import Survey
+from sojourn.sessions.timeline import Item
+from sojourn.web import streaming
+from sojourn.web.addresses import session_path
+from sojourn.web.api.bodies import Created, NewFork, NewSession, Page, Problem, Receipt, body_of
+from sojourn.web.routing import MAX_POSITION, Asker, GuardedRoute, Visible
+
+Size = Annotated[int, Query(ge=1, le=500)]
+Filter = Annotated[str | None, Query(max_length=255)]
+After = Annotated[str | None, Query(max_length=4_000, description="The `next` of the page before.")]
+
+router = APIRouter(
+    prefix="/api",
+    route_class=GuardedRoute,
+    generate_unique_id_function=lambda route: route.name,
+    responses={
+        "4XX": {"model": Problem, "description": "Refused; `detail` gives the cause and the remedy."},
+        503: {"model": Problem, "description": "Temporal or the store cannot be reached. Trying again is safe."},
+    },
+)
+
+
+@router.get("/openapi.json", include_in_schema=False)
+async def openapi() -> Json:
+    return _document()
+
+
+@router.get("/inbox")
+async def inbox(access: Asker, owner: Filter = None, size: Size = 100, after: After = None) -> Page[Pending]:
+    """The open requests of `size` sessions, with their whole arguments and facts."""
+    page = await access.inbox(owner=owner, size=size, after=after)
+    return Page(items=page.items, next=page.next)
+
+
+@router.get("/sessions")
+async def list_sessions(
+    access: Asker,
+    agent: Filter = None,
+    owner: Filter = None,
+    state: SessionState | None = None,
+    root: Filter = None,
+    size: Size = 100,
+    after: After = None,
+) -> Page[Status]:
+    """Open sessions first and then the newest, with previews of long values. The list may lag by a moment."""
+    page = await access.page(agent=agent, owner=owner, state=state, root=root, size=size, after=after)
+    return Page(items=page.items, next=page.next)
+
+
+@router.post("/sessions", status_code=201)
+async def start(access: Asker, body: NewSession) -> Created:
+    """Start a session. Give an `id` to make a repeat harmless: it is refused with 409."""
+    return _created(await access.start(**dict(body)))
+
+
+@router.get("/sessions/{session}")
+async def status(session: Visible) -> Status:
+    """Where the session stands, with its whole reply and open requests."""
+    return await session.status()
+
+
+@router.get("/sessions/{session}/transcript")
+async def transcript(
+    session: Visible, size: Size = 100, after: Annotated[int, Query(ge=-1, le=MAX_POSITION)] = -1
+) -> Page[Item]:
+    """The items in the `size` journal entries after that position. Scratch and sensitive results have no text."""
+    stretch = await session.stretch(after + 1, size)
+    return Page(items=stretch.items, next=None if stretch.next is None else str(stretch.next - 1))
+
+
+@router.get("/sessions/{session}/events", response_class=EventSourceResponse)
+async def events(request: Request, session: Visible, start: streaming.FirstPosition) -> AsyncIterator[ServerSentEvent]:
+    """Follow the session until it closes, as `item`, `status` and `draft` events.
+
+    A draft is the text so far of the reply at its position. The next draft, or the item at that position, replaces it.
+    """
+    async for event in streaming.events(request, session, start, lambda update: update):
+        yield event
+
+
+@router.get("/sessions/{session}/checkpoints")
+async def checkpoints(session: Visible) -> list[Checkpoint]:
+    """Every place that the session can fork from or rewind to."""
+    return await session.checkpoints()
+
+
+@router.get("/sessions/{session}/boundary")
+async def boundary(session: Visible) -> Survey:
+    """What the session may remember and do."""
+    return await session.survey()
+
+
+@router.post("/sessions/{session}/fork", status_code=201)
+async def fork(session: Visible, body: NewFork | None = None) -> Created:
+    """Start an independent session from a checkpoint."""
+    options = dict(body or NewFork())
+    return _created(await session.fork(at=options.pop("checkpoint"), **options))
+
+
+def _add_operation(kind: type[Operation]) -> None:
+    model = body_of(kind)
+    is_required = any(field.is_required() for field in model.model_fields.values())
+
+    async def operate(session: Visible, body: Any = Body(... if is_required else None)) -> Receipt:  # noqa: B008
+        return Receipt(carried_out=await session.operate(kind, **dict(body or ())))
+
+    operate.__annotations__["body"] = model
+    description = (kind.__doc__ or "").partition(": {")[0] + "."
+    router.post(f"/sessions/{{session}}/{kind.name}", name=kind.name, description=description)(operate)
+
+
+for _kind in OPERATIONS:
+    _add_operation(_kind)
+
+
+def _created(session: str) -> Created:
+    return Created(id=session, url=router.prefix + session_path(session))
+
+
+@cache
+def _document() -> Json:
+    document = get_openapi(title="Sojourn", version=version("sojourn"), routes=router.routes)
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{"token": []}]}

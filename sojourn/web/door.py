@@ -1,0 +1,88 @@
+"""Deciding whether a request comes in, and as whom."""
+
+import ipaddress
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from starlette.requests import Request
+
+from sojourn.agent.calling import call
+from sojourn.web.identity import Identity
+from sojourn.web.problems import Forbidden, Unidentified
+from sojourn.web.tokens import VARIABLE, Tokens
+
+COOKIE = "sojourn"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Door:
+    tokens: Tokens
+    identify: Callable[[Request], object] | None = None
+    """The team's own function, for a sign-in proxy."""
+    dev_token: str | None = None
+
+    def screen(self, request: Request) -> None:
+        """Refuse what another site's page made the browser send."""
+        if self.dev_token and not _is_address(request.headers.get("host", "")):
+            raise Forbidden("`sojourn dev` answers only at localhost or an IP address; open the link that it printed.")
+        if request.method not in ("GET", "HEAD") and _is_cross_site(request):
+            raise Forbidden("This request came from another site; open Sojourn's own page and try again there.")
+
+    async def admit(self, request: Request) -> Identity:
+        identity = self._by_token(request) or await self._by_function(request)
+        if identity is None:
+            raise Unidentified(self.remedy)
+        return identity
+
+    def has_cookie(self, request: Request) -> bool:
+        return COOKIE in request.cookies
+
+    def _by_token(self, request: Request) -> Identity | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (holder := self.tokens.holder(token.strip())):
+            return holder
+        return self.tokens.signed_in(request.cookies[COOKIE]) if self.has_cookie(request) else None
+
+    async def _by_function(self, request: Request) -> Identity | None:
+        if self.identify is None:
+            return None
+        try:
+            found = await call(self.identify, request)
+        except Exception:
+            logger.exception("identify() raised, so the request was refused")
+            return None
+        if found is None or isinstance(found, Identity):
+            return found
+        logger.error("identify() returned a %s; return an Identity or None", type(found).__name__)
+        return None
+
+    @property
+    def remedy(self) -> str:
+        if self.dev_token:
+            return "Open the link that `sojourn dev` printed, or send its token as `Authorization: Bearer TOKEN`."
+        if self.tokens:
+            return "Sign in with a token, or send it as `Authorization: Bearer TOKEN`."
+        if self.identify:
+            return "You are not signed in; come through your team's sign-in page."
+        return f"Nobody can sign in yet; set {VARIABLE}, or define identify(request) in the app, and restart."
+
+
+def _is_cross_site(request: Request) -> bool:
+    """A browser sends one of these two headers with every write. Other clients have no user to mislead."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
+def _is_address(host: str) -> bool:
+    """Another site can point a name of its own at this machine, but it cannot own one of these."""
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return name.lower() == "localhost"
+    return True

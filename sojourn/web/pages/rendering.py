@@ -1,0 +1,85 @@
+"""Turning templates into responses, and reading the forms that come back."""
+
+from typing import Annotated, Any, Literal
+
+import jinja2
+from fastapi import Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from sojourn.core.text import clean
+from sojourn.web import addresses
+from sojourn.web.pages.wording import FILTERS
+from sojourn.web.routing import GuardedRoute, door
+
+Typed = dict[str, str]
+Notice = Literal["held", "sent"]
+
+_NOTICE_COOKIE = "sojourn_notice"
+_NOTICES = {
+    "held": "Saved. No worker is running just now, so it takes effect when one is.",
+    "sent": "Done. It takes effect at the session's next step.",
+}
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("sojourn.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters.update(FILTERS)
+templates.globals.update(
+    session_path=addresses.session_path, request_path=addresses.request_path, with_query=addresses.with_query
+)
+
+
+def render(request: Request, template: str, code: int = 200, /, **context: Any) -> Response:
+    notice = _NOTICES.get(request.cookies.get(_NOTICE_COOKIE, ""))
+    common: dict[str, Any] = {
+        "identity": getattr(request.state, "identity", None),
+        "signs_out": door(request).has_cookie(request),
+        "notice": notice,
+        "problem": None,
+        "typed": {},
+    }
+    response = HTMLResponse(clean(templates.get_template(f"{template}.html").render(common | context)), code)
+    if notice:
+        response.delete_cookie(_NOTICE_COOKIE)
+    return response
+
+
+def see_other(path: str, notice: Notice | None = None) -> Response:
+    """The notice travels in a cookie, so that no link can make a page claim that something was done."""
+    response = RedirectResponse(path, 303)
+    if notice:
+        response.set_cookie(_NOTICE_COOKIE, notice, max_age=30, httponly=True)
+    return response
+
+
+def sign_in_page(request: Request, remedy: str, then: str, problem: str | None = None) -> Response:
+    takes_tokens = bool(door(request).tokens)
+    remedy = "" if takes_tokens and not door(request).dev_token else remedy
+    return render(request, "sign_in", 401, remedy=remedy, then=then, takes_tokens=takes_tokens, problem=problem)
+
+
+class PageRoute(GuardedRoute):
+    def refusal(self, request: Request, status: int, detail: str) -> Response:
+        if status != 401:
+            return render(request, "refusal", status, code=status, detail=detail)
+        here = b"?".join(filter(None, (request.scope.get("raw_path"), request.scope["query_string"])))
+        return sign_in_page(request, detail, here.decode(errors="replace") if request.method == "GET" else "/")
+
+
+class OpenRoute(PageRoute):
+    """For what a person needs in order to sign in."""
+
+    needs_identity = False
+
+
+async def _typed(request: Request) -> Typed:
+    """Browsers send every line break as CRLF."""
+    async with request.form(max_files=0) as form:
+        return {name: value.replace("\r\n", "\n") for name, value in form.items() if isinstance(value, str)}
+
+
+Form = Annotated[Typed, Depends(_typed)]

@@ -1,0 +1,86 @@
+"""The list of sessions, and one session: its timeline, spend, boundary and subagents."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, get_args
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from sojourn.core.status import SessionState, Status
+from sojourn.sessions.following import Update
+from sojourn.sessions.timeline import Item
+from sojourn.web import streaming
+from sojourn.web.access import Access, Session
+from sojourn.web.pages.plot import plot_of
+from sojourn.web.pages.rendering import PageRoute, render, templates
+from sojourn.web.routing import MAX_POSITION, Asker, Visible
+
+SESSIONS_PER_PAGE = 50
+ENTRIES_PER_PAGE = 60
+
+router = APIRouter(route_class=PageRoute)
+
+
+@router.get("/sessions")
+async def listing(
+    request: Request, access: Asker, agent: str = "", owner: str = "", state: str = "", root: str = "", after: str = ""
+) -> Response:
+    filters = {"agent": agent or None, "owner": owner.strip() or None, "state": state or None, "root": root or None}
+    page = await access.page(**filters, size=SESSIONS_PER_PAGE, after=after)
+    choices = {"agents": sorted({*access.agents, agent} - {""}), "states": get_args(SessionState)}
+    return render(request, "sessions", page=page, filters=filters, after=after, **choices)
+
+
+@router.get("/sessions/{session}")
+async def show(
+    request: Request, access: Asker, session: Visible, start: Annotated[int | None, Query(ge=0, le=MAX_POSITION)] = None
+) -> Response:
+    return render(request, "session", **await screen(request, access, session, start))
+
+
+@router.get("/sessions/{session}/live", response_class=EventSourceResponse)
+async def live(request: Request, session: Visible, start: streaming.FirstPosition) -> AsyncIterator[ServerSentEvent]:
+    def shown(update: Update) -> object:
+        if isinstance(update, Item):
+            return templates.get_template("parts/item.html").render(
+                item=update, session=session.id, identity=session.identity
+            )
+        return update.state if isinstance(update, Status) else update
+
+    async for event in streaming.events(request, session, start, shown):
+        yield event
+
+
+@router.get("/sessions/{session}/boundary")
+async def boundary(request: Request, session: Visible) -> Response:
+    status = await session.status()
+    return render(request, "boundary", status=status, boundary=await session.boundary(status))
+
+
+async def screen(request: Request, access: Access, session: Session, start: int | None = None) -> dict[str, Any]:
+    """All that the session's page shows. With no `start`, the timeline is the latest part."""
+    status = await session.status()
+    # The status may lag behind the journal, so the latest part reads on beyond it.
+    size = ENTRIES_PER_PAGE * (2 if start is None else 1)
+    first = max(0, status.entries - ENTRIES_PER_PAGE) if start is None else start
+    stretch, replies, opening, family = await asyncio.gather(
+        session.stretch(first, size),
+        session.replies(status.entries),
+        session.opening_boundary(status),
+        access.page(root=status.root, size=SESSIONS_PER_PAGE),
+    )
+    ui_url = request.app.state.ui_url if access.identity.operator else None
+    return {
+        "status": status,
+        "stretch": stretch,
+        "first": first,
+        "earlier": max(0, first - ENTRIES_PER_PAGE) if first else None,
+        "plot": plot_of(replies),
+        "boundary": opening,
+        "subagents": [other for other in family.items if other.parent == status.id],
+        "more_family": bool(family.next),
+        "temporal_url": ui_url and session.address_in(ui_url),
+        "message_id": secrets.token_hex(12),
+    }

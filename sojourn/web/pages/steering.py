@@ -1,0 +1,70 @@
+"""An operator's controls on a session's page."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from sojourn.core import operations
+from sojourn.core.errors import NotFound, Refused, Unavailable
+from sojourn.sessions.starting import new_id
+from sojourn.web.addresses import session_path
+from sojourn.web.pages.rendering import Form, PageRoute, Typed, render, see_other
+from sojourn.web.pages.sessions import screen
+from sojourn.web.problems import Invalid, status_of
+from sojourn.web.routing import Asker, Visible
+
+_BUTTONS = {kind.name: kind for kind in (operations.Pause, operations.Resume, operations.Compact)}
+_QUEUED = (operations.SendMessage, operations.Compact)
+
+router = APIRouter(route_class=PageRoute)
+
+
+@router.post("/sessions/{session}")
+async def steer(request: Request, access: Asker, session: Visible, form: Form) -> Response:
+    session.require_operator()
+    try:
+        kind, fields = _operation(form)
+        carried_out = await session.operate(kind, **fields)
+    except (Refused, Unavailable) as problem:
+        shown = await screen(request, access, session)
+        return render(request, "session", status_of(problem), problem=problem, typed=form, **shown)
+    return see_other(session_path(session.id), "held" if not carried_out else "sent" if kind in _QUEUED else None)
+
+
+@router.get("/sessions/{session}/fork")
+async def offer_fork(request: Request, session: Visible, at: str = "") -> Response:
+    """The form holds the new id, so that sending it twice makes one fork."""
+    session.require_operator()
+    return render(request, "fork", status=session.published, typed={"at": at, "id": new_id(session.published.agent)})
+
+
+@router.post("/sessions/{session}/fork")
+async def fork(request: Request, session: Visible, form: Form) -> Response:
+    session.require_operator()
+    try:
+        forked = await session.fork(
+            at=_checkpoint(form.get("at", "").strip()),
+            id=form.get("id", "").strip() or None,
+            message=form.get("message", "").strip(),
+            clean="clean" in form,
+        )
+    except (Refused, NotFound, Unavailable) as problem:
+        return render(request, "fork", status_of(problem), status=session.published, problem=problem, typed=form)
+    return see_other(session_path(forked))
+
+
+def _operation(form: Typed) -> tuple[type[operations.Operation], dict[str, Any]]:
+    match form.get("action"):
+        case "message":
+            return operations.SendMessage, {"text": form.get("text", ""), "id": form.get("id")}
+        case "stop":
+            return operations.Stop, {"note": form.get("note", "").strip() or None}
+        case str(action) if action in _BUTTONS:
+            return _BUTTONS[action], {}
+    raise Invalid("The form did not say what to do; press one of its buttons.")
+
+
+def _checkpoint(text: str) -> int | None:
+    if text and not (text.isdecimal() and len(text) < 10):
+        raise Invalid("A checkpoint is the number of a step; give one, or leave it empty for the latest.")
+    return int(text) if text else None

@@ -1,0 +1,86 @@
+"""How values read on a page. These are the templates' filters."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+
+from markupsafe import Markup, escape
+
+from sojourn.core.durations import spell
+from sojourn.core.status import Status
+from sojourn.core.wire import Json
+
+_BEYOND_ASCII = re.compile(r"([^ -~\n\t])")
+# Python takes these for printable, but they draw nothing: fillers, variation selectors and the blank of Braille.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_STOP_REASONS = {
+    "budget": "out of budget",
+    "steps": "out of steps",
+    "time": "out of time",
+    "goal_unmet": "goal not met",
+}
+
+
+def is_unseen(character: str) -> bool:
+    """Whether it is invisible, passes for a space, or reorders its neighbours."""
+    return character not in "\n\t" and (not character.isprintable() or bool(_BLANK.match(character)))
+
+
+def revealed(text: object) -> Markup:
+    """The text, with each unseen character named in a mark that no text can imitate."""
+    mark = Markup('<mark title="A character that would not show">U+{:04X}</mark>')
+    parts = _BEYOND_ASCII.split(str(text))
+    return Markup().join(mark.format(ord(p)) if len(p) == 1 and is_unseen(p) else escape(p) for p in parts)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def dollars(usd: float) -> str:
+    """To the cent, or more finely where cents would hide it."""
+    return f"${usd:,.2f}" if usd >= 1 or usd == round(usd, 2) else f"${usd:.4f}"
+
+
+def count(number: float, noun: str = "") -> str:
+    return f"{number:,.0f} {noun}{'s' * (bool(noun) and number != 1)}".strip()
+
+
+def when(moment: datetime) -> Markup:
+    """Such as "in 3h 20m" or "5m ago"."""
+    ahead = moment - datetime.now(UTC)
+    return _time(moment, f"in {spell(ahead)}" if ahead.total_seconds() > 0 else f"{spell(-ahead)} ago")
+
+
+def clock(moment: datetime) -> Markup:
+    return _time(moment, f"{moment.astimezone(UTC):%H:%M:%S}")
+
+
+def standing(status: Status) -> str:
+    """Its state or, once closed, the reason."""
+    word = status.stop_reason or status.state
+    return _STOP_REASONS.get(word, word.replace("_", " "))
+
+
+def tone(status: Status) -> str:
+    if status.state != "closed":
+        return {"running": "busy", "idle": "plain"}.get(status.state, "warn")
+    if status.finished or status.stop_reason == "handed_off":
+        return "good"
+    return "plain" if status.stop_reason == "stopped" else "bad"
+
+
+def doubled(reached: Json) -> str:
+    """A new total to offer for the limit that was reached."""
+    total = 2 * reached["value"] or 1
+    return (
+        spell(timedelta(seconds=max(total, 1))) if reached["limit"] == "time" else f"{total:f}".rstrip("0").strip(".")
+    )
+
+
+def _time(moment: datetime, text: str) -> Markup:
+    exact = f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(moment.isoformat(), exact, text)
+
+
+FILTERS = {f.__name__: f for f in (revealed, as_json, dollars, count, when, clock, standing, tone, doubled, spell)}

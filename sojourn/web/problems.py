@@ -1,0 +1,46 @@
+"""The ways in which a request is turned down, and their HTTP statuses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sojourn.core.entries import Unreadable
+from sojourn.core.errors import NotFound, Refused, SojournError, Unavailable
+from sojourn.sessions.starting import AlreadyStarted
+
+
+class Unidentified(SojournError):
+    """The request carries no identity."""
+
+
+class Forbidden(SojournError):
+    """The identity may not do this, or the request came from another site."""
+
+
+class Invalid(Refused):
+    """The input is wrong, whatever state the session is in."""
+
+
+_STATUSES = {
+    Unidentified: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Invalid: 422,
+    Refused: 409,
+    Unreadable: 410,
+    Unavailable: 503,
+}
+
+
+def status_of(problem: SojournError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(problem, kind)), 422)
+
+
+@contextmanager
+def checking_input() -> Iterator[None]:
+    """For work in which only the input can be the cause of a refusal."""
+    try:
+        yield
+    except AlreadyStarted:
+        raise
+    except Refused as problem:
+        raise Invalid(str(problem)) from None

@@ -1,0 +1,109 @@
+"""Reading one session a screen at a time."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from sojourn.core.boundary import Boundary
+from sojourn.core.checkpoints import Checkpoint
+from sojourn.core.entries import Entry
+from sojourn.core.events import Decided, Requested
+from sojourn.core.requests import Request
+from sojourn.core.status import Status
+from sojourn.core.window.view import View
+from sojourn.journal.journal import READ_AHEAD, Journal
+from sojourn.journal.survey import Survey
+from sojourn.sessions.client import Sessions
+from sojourn.sessions.following import Update
+from sojourn.sessions.timeline import Item, item_of
+
+LOOK_BACK = 1_024
+"""How many of the latest entries are searched for a request that is no longer open."""
+SAMPLES, SAMPLE_LENGTH = 60, 4
+"""A sample is a few entries long, so that it probably holds a reply."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    items: list[Item]
+    next: int | None
+    """The position to go on from, unless the journal ends here for now."""
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What the latest part of the journal says of a request."""
+
+    request: Request | None = None
+    decision: Decided | None = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    _sessions: Sessions
+    published: Status
+
+    @property
+    def id(self) -> str:
+        return self.published.id
+
+    async def status(self) -> Status:
+        return await self._sessions.status(self.id)
+
+    async def stretch(self, start: int, size: int) -> Stretch:
+        entries = [entry async for entry in self._sessions.entries(self.id, start=start, stop=start + size + 1)]
+        return Stretch(list(filter(None, map(item_of, entries[:size]))), start + size if entries[size:] else None)
+
+    def follow(self, start: int) -> AsyncGenerator[Update, None]:
+        return self._sessions.follow(self.id, start=start)
+
+    async def replies(self, length: int) -> list[Item]:
+        """Those in a journal of that length, or an even sample of them if it is long."""
+        last = max(0, length - SAMPLE_LENGTH)
+        starts = [last * sample // (SAMPLES - 1) for sample in range(SAMPLES)]
+        positions = sorted({start + offset for start in starts for offset in range(SAMPLE_LENGTH)})
+        entries = await self._journal.find_all(positions)
+        return [item for entry in entries if entry and entry.header.kind == "reply" and (item := item_of(entry))]
+
+    async def opening_boundary(self, status: Status) -> Boundary | None:
+        """From one entry, so its grants and purpose may have been replaced since."""
+        entry = await self._journal.find(status.window)
+        return View([entry]).boundary if entry else None
+
+    async def boundary(self, status: Status) -> Boundary | None:
+        """From the live window."""
+        entries = [entry async for entry in self._journal.scan(status.window)]
+        return View(entries).boundary if entries else None
+
+    async def fate(self, request_id: str, length: int) -> Fate:
+        decision = None
+        async for entry in self._newest_first(length):
+            match entry.event:
+                case Decided() as decided if decided.request == request_id:
+                    decision = decided
+                case Requested(request=request) if request.id == request_id:
+                    whole = request.whole and await self._journal.fetch(request.whole)
+                    return Fate(request.model_copy(update={"arguments": whole or request.arguments}), decision)
+        return Fate(None, decision)
+
+    async def survey(self) -> Survey:
+        """Reads the whole journal, so it is not for a page."""
+        return await self._sessions.boundary(self.id)
+
+    async def checkpoints(self) -> list[Checkpoint]:
+        """Reads the whole journal, so it is not for a page."""
+        return await self._sessions.checkpoints(self.id)
+
+    def address_in(self, temporal_ui: str) -> str:
+        namespace, workflow = quote(self._sessions.client.namespace, safe=""), quote(self.id, safe="")
+        return f"{temporal_ui.rstrip('/')}/namespaces/{namespace}/workflows/{workflow}"
+
+    @property
+    def _journal(self) -> Journal:
+        return self._sessions.journal(self.published.journal)
+
+    async def _newest_first(self, length: int) -> AsyncGenerator[Entry, None]:
+        newest = length + READ_AHEAD // 2  # The status may lag behind the journal.
+        for end in range(newest, max(0, newest - LOOK_BACK), -READ_AHEAD):
+            for entry in filter(None, await self._journal.find_all(reversed(range(max(0, end - READ_AHEAD), end)))):
+                yield entry

@@ -1,0 +1,114 @@
+"""The kind of route that the API and the pages are made of: it asks who is there before it reads anything else."""
+
+import re
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, ClassVar
+from urllib.parse import unquote_to_bytes
+
+from fastapi import Depends, Path, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from sojourn.core.errors import SojournError
+from sojourn.core.text import clean, line
+from sojourn.web.access import Access, Session
+from sojourn.web.addresses import from_segment
+from sojourn.web.door import Door
+from sojourn.web.problems import status_of
+
+MAX_POSITION = 10**9 - 1
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class GuardedRoute(APIRoute):
+    needs_identity: ClassVar[bool] = True
+
+    def refusal(self, request: Request, status: int, detail: str) -> Response:
+        return JSONResponse({"detail": detail}, status)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                await self._admit(request)
+                response = await handle(request)
+            except (SojournError, RequestValidationError, HTTPException) as problem:
+                status, detail = _explained(problem)
+                response = self.refusal(request, status, clean(detail))
+            if response.status_code == 401:
+                response.headers["WWW-Authenticate"] = "Bearer"
+            for name, value in _HEADERS.items():
+                response.headers.setdefault(name, value)
+            return response
+
+        return guarded
+
+    async def _admit(self, request: Request) -> None:
+        door(request).screen(request)
+        if self.needs_identity:
+            request.state.identity = await door(request).admit(request)
+
+
+def door(request: Request) -> Door:
+    found: Door = request.app.state.door
+    return found
+
+
+async def _access(request: Request) -> Access:
+    return Access(request.app.state.sessions, request.app.state.app.agents, request.state.identity)
+
+
+Asker = Annotated[Access, Depends(_access)]
+
+
+async def _session(
+    access: Asker, session: Annotated[str, Path(description="Its id. Write ~ as ~7E, and a leading dot as ~2E.")]
+) -> Session:
+    return await access.session(from_segment(session))
+
+
+Visible = Annotated[Session, Depends(_session)]
+
+
+class KeepEncodedSlashes:
+    """The server turns `%2F` into a slash before routing, which would split an id in two."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        kept, count = re.subn(b"%2[Ff]", b"~2F", scope.get("raw_path") or b"")
+        if count and b"/sessions/" in kept:
+            scope = {**scope, "path": unquote_to_bytes(kept).decode(errors="replace")}
+        await self._app(scope, receive, send)
+
+
+def _explained(problem: SojournError | RequestValidationError | HTTPException) -> tuple[int, str]:
+    if isinstance(problem, SojournError):
+        return status_of(problem), str(problem)
+    if isinstance(problem, HTTPException):
+        return problem.status_code, problem.detail
+    findings = [f"{'.'.join(map(str, found['loc'][1:])) or 'body'}: {_what(found)}" for found in problem.errors()[:10]]
+    return 422, line(clean("; ".join(findings)), 1_500)
+
+
+def _what(finding: dict[str, Any]) -> str:
+    if finding["type"] == "extra_forbidden":
+        return "unknown field"
+    if isinstance(finding.get("input"), bytes) or finding["type"] == "json_invalid":
+        return "send one JSON object, with Content-Type: application/json"
+    return str(finding["msg"]).removeprefix("Value error, ")
