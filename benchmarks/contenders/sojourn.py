@@ -1,0 +1,42 @@
+"""Sojourn, on its own defaults but for the limits on dollars and steps."""
+
+import json
+import os
+from typing import Any
+
+from benchmarks import workload
+from benchmarks.counting import CountingStore
+from sojourn import Agent, Approval, Limits, Window, tool
+from sojourn.agent.app import App
+from sojourn.runtime import settings
+from sojourn.runtime.connection import connect
+from sojourn.runtime.worker import stop_signals, working
+
+SMALL_WINDOW_TOKENS = 60_000
+
+
+def _agent(name: str, approval: Approval | None = None, **options: Any) -> Agent:
+    read = tool(effect="read", approval=approval)(workload.read)
+    # A dollar limit that is never reached, so that each call is still reserved and priced.
+    limits = Limits(usd=1_000_000, steps=None)
+    return Agent(name, workload.MODEL, workload.INSTRUCTIONS, tools=[read], limits=limits, **options)
+
+
+app = App(
+    [
+        _agent("reader"),
+        _agent("asker", Approval()),
+        _agent("forgetter", window=Window(compact_at=SMALL_WINDOW_TOKENS)),
+    ]
+)
+
+
+async def serve() -> None:
+    """With BENCH_COUNT set, it prints the store's requests as it stops."""
+    counting = CountingStore(settings.store()) if os.environ.get("BENCH_COUNT") else None
+    with stop_signals() as stop:
+        async with connect() as connection, working(app, connection.client, store=counting):
+            print("ready", flush=True)
+            await stop.wait()
+    if counting:
+        print(json.dumps(counting.requests), flush=True)

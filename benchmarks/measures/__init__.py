@@ -1,0 +1,16 @@
+"""The measures. Each takes a fresh rig, and returns its raw figures."""
+
+from collections.abc import Awaitable, Callable
+
+from benchmarks.measures.endurance import marathon, waiting
+from benchmarks.measures.footprint import history, store
+from benchmarks.measures.restarts import cache, recovery
+from benchmarks.measures.speed import startup, steps, throughput
+from benchmarks.rig import Rig
+from benchmarks.sizes import Sizes
+from benchmarks.workload import Json
+
+MEASURES: dict[str, Callable[[Rig, Sizes], Awaitable[Json]]] = {
+    measure.__name__: measure
+    for measure in (steps, throughput, history, store, cache, recovery, startup, waiting, marathon)
+}

@@ -1,0 +1,142 @@
+"""From each measure's raw figures to its rows of the table. The targets are here."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from benchmarks.workload import Json
+
+NAMES = {"sojourn": "Sojourn", "floor": "Floor", "peer": "Pydantic AI"}
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+@dataclass(frozen=True)
+class Target:
+    figure: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def met(self) -> bool:
+        if self.at_least is not None:
+            return self.figure >= self.at_least
+        return self.at_most is not None and self.figure <= self.at_most
+
+    @property
+    def wanted(self) -> str:
+        return f"at most {self.at_most:g}" if self.at_least is None else f"at least {self.at_least:g}"
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    values: Mapping[str, float]
+    """By contender."""
+    unit: str
+    target: Target
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def against(values: Mapping[str, float], other: str, **bound: float) -> Target:
+    whom = "the floor" if other == "floor" else NAMES[other]
+    return Target(values["sojourn"] / values[other], f"{TIMES} {whom}", **bound)
+
+
+def by_contender(figures: Json, value: Callable[[Json], float]) -> dict[str, float]:
+    return {contender: value(figures[contender]) for contender in NAMES if contender in figures}
+
+
+def medians(figures: Json, name: str) -> dict[str, float]:
+    return by_contender(figures, lambda samples: median(samples[name]))
+
+
+def first_and_last_tenth(totals: Sequence[float]) -> tuple[float, float]:
+    """How much a running total, read at even intervals, grew in each."""
+    tenth = (len(totals) - 1) // 10
+    return totals[tenth] - totals[0], totals[-1] - totals[-1 - tenth]
+
+
+def steps(figures: Json) -> Iterator[Row]:
+    for label, length, name, most in (
+        ("Time", "short", "ms", 1.3),
+        ("Worker CPU", "short", "cpu_ms", 2),
+        ("Worker CPU", "long", "cpu_ms", 2.5),
+    ):
+        values, count = medians(figures[length], name), figures[length]["steps"]
+        yield Row(f"{label} per step, {count} steps", values, " ms", against(values, "floor", at_most=most))
+
+
+def throughput(figures: Json) -> Iterator[Row]:
+    values = by_contender(figures, lambda each: 1000 / each["ms"])
+    for other, least in (("floor", 0.6), ("peer", 1.5)):
+        if other in values:
+            label = f"Steps a second, {figures['sessions']} sessions"
+            yield Row(label, values, "", against(values, other, at_least=least))
+
+
+def history(figures: Json) -> Iterator[Row]:
+    size = by_contender(figures, lambda each: each["bytes"] / each["steps"] / 1000)
+    events = by_contender(figures, lambda each: each["events"] / each["steps"])
+    yield Row("History per step", size, " KB", Target(size["sojourn"], " KB", at_most=3))
+    yield Row("Events per step", events, "", Target(events["sojourn"], " events", at_most=13))
+
+
+def store(figures: Json) -> Iterator[Row]:
+    target = Target(figures["bytes"] / figures["transcript_bytes"], f"{TIMES} the transcript", at_most=1.5)
+    yield _ours(f"Store size, {figures['steps']} steps", figures["bytes"] / 1e6, " MB", target)
+
+
+def cache(figures: Json) -> Iterator[Row]:
+    tokens = figures["tokens"]
+    share = 100 * tokens["cache_read"] / (tokens["input"] + tokens["cache_read"] + tokens["cache_write"])
+    label = "Prompt read from the cache: {steps} steps, {restarts} restarts, {compactions} compactions"
+    yield _ours(label.format_map(figures), share, "%", Target(share, "%", at_least=93))
+
+
+def recovery(figures: Json) -> Iterator[Row]:
+    yield Row("From `kill -9` to progress", figures, " s", against(figures, "peer", at_most=0.2))
+
+
+def startup(figures: Json) -> Iterator[Row]:
+    ls, bare = median(figures["ls_ms"]), median(figures["import_ms"])
+    yield _ours("`sojourn ls`", ls, " ms", Target(ls / bare, f"{TIMES} `import temporalio.client`", at_most=2))
+
+
+def waiting(figures: Json) -> Iterator[Row]:
+    few, many, idle = figures["few"], figures["many"], 100 * figures["idle_cpu_share"]
+    label, page = f"{many['sessions']:,} waiting", median(many["inbox_ms"])
+    growth = Target(page / median(few["inbox_ms"]), f"{TIMES} its time with {few['sessions']}", at_most=2)
+    yield _ours(f"{label}: worker memory", many["rss_mb"], " MB", Target(many["rss_mb"], " MB", at_most=500))
+    yield _ours(f"{label}: worker CPU", idle, "%", Target(idle, "% of a core", at_most=2))
+    yield _ours(f"{label}: the inbox's first page", page, " ms", growth)
+
+
+def marathon(figures: Json) -> Iterator[Row]:
+    count, memory = figures["step"][-1], figures["rss_mb"]
+    label, tenth = f"{count:,} steps", f"{count // 10:,}"
+    for what, name in (("time", "seconds"), ("CPU", "cpu_seconds")):
+        first, last = first_and_last_tenth(figures[name])
+        target = Target(last / first, f"{TIMES} the first {tenth}", at_most=1.1)
+        yield _ours(f"{label}: {what} per step in the last {tenth}", 1000 * last / (count // 10), " ms", target)
+    early, late = max(memory[: len(memory) // 10 + 1]), max(memory[-(len(memory) // 10) :])
+    growth = Target(late / early, f"{TIMES} the first {tenth}", at_most=1.1)
+    yield _ours(f"{label}: worker memory in the last {tenth}", late, " MB", growth)
+    peak = Target(max(memory), " MB", at_most=300)
+    yield _ours(f"{label}, {figures['compactions']} compactions: peak worker memory", max(memory), " MB", peak)
+
+
+def _ours(label: str, value: float, unit: str, target: Target) -> Row:
+    return Row(label, {"sojourn": value}, unit, target)
+
+
+ROWS: dict[str, Callable[[Json], Iterator[Row]]] = {
+    rows.__name__: rows for rows in (steps, throughput, history, store, marathon, waiting, cache, recovery, startup)
+}
+
+
+def rows_of(results: Json) -> list[Row]:
+    return [row for name, rows in ROWS.items() if name in results for row in rows(results[name]["figures"])]
