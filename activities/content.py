@@ -8,8 +8,8 @@ from pydantic_core import to_jsonable_python
 from sojourn.agent.agent import Agent
 from sojourn.agent.files import File, to_block
 from sojourn.agent.rules import Window
+from sojourn.core.brief import Content
 from sojourn.core.errors import Refused
-from sojourn.core.events import Content
 from sojourn.core.inputs import Attachment, Upload
 from sojourn.core.text import PREVIEW_BYTES, clean, clean_json, head, preview, size, to_json
 from sojourn.core.wire import Json

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 from sojourn.agent.agent import Agent
 from sojourn.agent.rules import DEFAULT_ROUNDS
 from sojourn.core.boundary import Boundary
+from sojourn.core.brief import Brief, Content, Message, Opening, Source
 from sojourn.core.contracts import Open, Opened, Profile
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, Refused
-from sojourn.core.events import Brief, Content, Dispatched, Message, Opening, Source, Started
+from sojourn.core.events import Dispatched, Started
 from sojourn.core.inputs import Origin
 from sojourn.core.limits import Limits
 from sojourn.core.text import clean_json, clip, preview

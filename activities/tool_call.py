@@ -8,20 +8,11 @@ from typing import Any, Literal
 from sojourn.agent.rules import Approval
 from sojourn.agent.tools import BaseTool, OutcomeUnknown, ToolError
 from sojourn.core.boundary import Classification
+from sojourn.core.brief import CallStatus, Content
 from sojourn.core.contracts import Ran, Run
 from sojourn.core.durations import spell
 from sojourn.core.errors import Refused
-from sojourn.core.events import (
-    CallStatus,
-    Content,
-    Dispatched,
-    Event,
-    Held,
-    Interrupted,
-    Requested,
-    Returned,
-    Waiting,
-)
+from sojourn.core.events import Dispatched, Event, Held, Interrupted, Requested, Returned, Waiting
 from sojourn.core.text import clip, fingerprint, to_json
 
 from . import spans
@@ -175,7 +166,7 @@ async def _interrupted(
     if task.effect != "read":
         # To have the call run again is to approve it again, so the same people decide.
         asked = [opened.request for opened in call.scene.view.in_step(Requested) if opened.call == call.id]
-        reason = f"{detail} Check whether it took effect: it is not run again unless you say so."
+        reason = f"{detail.rstrip('.')}. Check whether it took effect: it is not run again unless you say so."
         approvers = asked[-1].approvers if asked else None
         interrupted.gate = await call.gate("unknown", Approval(approvers=approvers, reason=reason))
     return interrupted

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sojourn.agent.tools import BaseTool, ToolSource
 from sojourn.core.boundary import Boundary, Rules, ToolRule
+from sojourn.core.brief import Brief, Opening
 from sojourn.core.errors import Unavailable
-from sojourn.core.events import Brief, Opening
 from sojourn.core.schemas import standard
 from sojourn.core.text import clean_json
 from sojourn.core.window import openings, prompts

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
+from sojourn.core.brief import Content
 from sojourn.core.entries import Entry, Slot
-from sojourn.core.events import Content
 from sojourn.core.window.view import View
 from sojourn.journal.journal import Journal
 

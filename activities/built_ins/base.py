@@ -6,7 +6,8 @@ from typing import Any
 
 from sojourn.agent.tools import BaseTool, Tool, ToolContext
 from sojourn.core.boundary import Classification, Effect, Role
-from sojourn.core.events import Content, Dispatched, Waiting
+from sojourn.core.brief import Content
+from sojourn.core.events import Dispatched, Waiting
 from sojourn.core.wire import Json
 
 from ..scene import Scene

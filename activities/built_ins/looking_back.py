@@ -7,7 +7,7 @@ from pydantic import Field
 
 from sojourn.agent.tools import ToolError
 from sojourn.core.boundary import Classification
-from sojourn.core.events import Content
+from sojourn.core.brief import Content
 from sojourn.core.text import head, to_json
 from sojourn.journal import past
 

@@ -1,7 +1,7 @@
 """What the model keeps for itself across compactions."""
 
 from sojourn.agent.tools import ToolError
-from sojourn.core.events import Content
+from sojourn.core.brief import Content
 from sojourn.core.text import size, to_json
 
 from .base import Inside, Outcome, built_in

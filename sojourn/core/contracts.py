@@ -11,8 +11,9 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from sojourn.core.boundary import Effect, Role
+from sojourn.core.brief import CallStatus
 from sojourn.core.entries import Slot
-from sojourn.core.events import CallStatus, Event, Interrupted, Purpose
+from sojourn.core.events import Event, Interrupted, Purpose
 from sojourn.core.inputs import SessionInput
 from sojourn.core.limits import Allowance, Limits, Spend
 from sojourn.core.requests import Gate

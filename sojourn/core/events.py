@@ -5,9 +5,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from sojourn.core.boundary import Boundary, Classification, Effect
+from sojourn.core.boundary import Classification, Effect
+from sojourn.core.brief import CallStatus, Content, Message, Opening
 from sojourn.core.grants import Grant
-from sojourn.core.inputs import Attachment, JournalId, Origin
+from sojourn.core.inputs import Origin
 from sojourn.core.limits import Limits, Spend
 from sojourn.core.requests import Gate, Request, RequestKind, Ruling
 from sojourn.core.setbacks import Setback
@@ -15,95 +16,8 @@ from sojourn.core.status import Status
 from sojourn.core.wire import Json, Wire
 
 Purpose = Literal["step", "summary", "goal", "drift"]
-CallStatus = Literal["ok", "failed", "raised", "refused", "unknown", "stopped"]
-"""`failed` ran and did nothing; `raised` ran and may have done something; `refused` never ran; `stopped` is
-a subagent that did not finish."""
 
 _PAUSES = ("pause_turn", "compaction", "server_timeout")
-
-
-class Content(Wire):
-    """Text and files for the model. Text too long to show at once is kept whole in a blob."""
-
-    text: str = ""
-    files: list[Attachment] | None = None
-    whole: str | None = None
-    length: int | None = None
-    """Of the whole text, in characters."""
-
-
-class Message(Wire):
-    """Something said to the model that it is expected to answer."""
-
-    id: str
-    """The name that `read_result` knows it by."""
-    by: str | None = None
-    content: Content
-    had_files: bool | None = None
-
-
-class Deed(Wire):
-    """A call that changed the world, or may have."""
-
-    tool: str
-    arguments: str
-    status: CallStatus
-
-
-class Evidence(Wire):
-    call: str
-    tool: str
-    stale_at: datetime
-
-
-class Source(Wire):
-    """The first `entries` of another session's journal, which a fork has seen."""
-
-    journal: JournalId
-    entries: int
-
-
-class Brief(Wire):
-    """All that outlives a window. Each window opens with a copy, so nothing before it has to be read."""
-
-    boundary: Boundary
-    task: Message
-    salt: str
-    """Keeps the fingerprints of results, which reach Temporal's history, from being guessed."""
-    judged: bool = False
-    """Whether the input set the goal, which a model then judges even if the agent has a check."""
-    reports: bool = False
-    """Whether the final reply is a subagent's report."""
-    pins: dict[str, str] = {}
-    notes: str = ""
-    deeds: list[Deed] = []
-    """The latest ones. `deed_count` counts them all."""
-    deed_count: int = 0
-    suspects: list[str] = []
-    """The tools that may have acted without saying so. Each needs approval until an approved call succeeds."""
-    fresh: list[Evidence] = []
-    """Evidence that will go stale."""
-    stale: list[Evidence] = []
-    unanswered: list[Message] = []
-    unseen: int = 0
-    """How many of the last of those the model has yet to read."""
-    sources: list[Source] = []
-
-    @property
-    def unread(self) -> list[Message]:
-        return self.unanswered[len(self.unanswered) - self.unseen :]
-
-
-class Opening(Wire):
-    """The start of a window, frozen so that the prompt cache and thinking signatures hold."""
-
-    system: str
-    tools: list[Json]
-    messages: list[Json]
-    tokens: int
-    """An upper bound."""
-    brief: Brief
-    carry: Json | None = None
 
 
 class Recorded(Wire):

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from sojourn.core.events import CallStatus
+from sojourn.core.brief import CallStatus
 from sojourn.core.status import Status
 from sojourn.core.text import to_json
 

@@ -6,5 +6,6 @@ journals/SESSION/RUN/temporary/…       scratch and sensitive results, deleted 
 journals/SESSION/RUN/claims/N          who got to a `once` call first: the tool, or its recovery
 cards/SESSION/RUN                      what finds a session once Temporal has forgotten it
 offshoots/RUN/RUN                      the subagents, successors and forks of a session
+receipts/EVENT                         the session that an event went to
 uploads/ID                             a large message on its way in
 """

@@ -6,8 +6,9 @@ import secrets
 from collections.abc import AsyncIterator, Iterable
 from datetime import UTC, datetime
 
+from sojourn.core.brief import Content
 from sojourn.core.entries import Body, Entry, Slot, Unreadable, compose, decode
-from sojourn.core.events import Content, Event, Returned
+from sojourn.core.events import Event, Returned
 from sojourn.core.inputs import JournalId
 from sojourn.core.text import digest, to_json
 from sojourn.core.window.view import View

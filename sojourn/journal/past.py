@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sojourn.core.boundary import Classification
+from sojourn.core.brief import Content, Deed, Source
 from sojourn.core.checkpoints import Checkpoint, CheckpointFinder
 from sojourn.core.entries import Entry, Unreadable
 from sojourn.core.errors import NotFound
-from sojourn.core.events import Content, Deed, Received, Replied, Returned, Source, Started, Summarised
+from sojourn.core.events import Received, Replied, Returned, Started, Summarised
 from sojourn.core.text import to_json
 from sojourn.core.window.view import View, deeds_in
 from sojourn.journal.journal import READ_AHEAD, Journal

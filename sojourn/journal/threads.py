@@ -6,6 +6,7 @@ Both outlive Temporal's retention. A receipt holds no content, so it outlives er
 from sojourn.core.events import Started
 from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.text import fingerprint
+from sojourn.journal import stored
 from sojourn.journal.cards import Cards
 from sojourn.journal.journal import Journal
 from sojourn.store import Store, segment
@@ -47,7 +48,7 @@ class Threads:
     async def _end_of(self, journal: JournalId) -> Origin | None:
         """None if a hook blocked its start, since a fork would show the model what was blocked."""
         window = length = 0
-        async for entry in Journal(self._store, journal).scan():
+        async for entry in stored.entries(Journal(self._store, journal)):
             if isinstance(entry.event, Started) and entry.event.blocked:
                 return None
             window, length = entry.position if entry.opens_window else window, entry.position + 1

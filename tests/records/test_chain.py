@@ -8,8 +8,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from sojourn.core.audit import Anchor, anchor_of, first_fault, sight
+from sojourn.core.brief import Content
 from sojourn.core.entries import Body, Chain, Slot, compose, split
-from sojourn.core.events import Closed, Content, Notice, Returned
+from sojourn.core.events import Closed, Notice, Returned
 from sojourn.core.inputs import JournalId
 from sojourn.core.status import Status
 from sojourn.core.text import digest

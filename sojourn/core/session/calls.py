@@ -3,8 +3,9 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from sojourn.core.brief import CallStatus, Content
 from sojourn.core.contracts import Planned, Ran
-from sojourn.core.events import CallStatus, Content, Interrupted, Returned
+from sojourn.core.events import Interrupted, Returned
 from sojourn.core.requests import Gate
 from sojourn.core.session.state import Call, State
 from sojourn.core.session.stuck import Trail
@@ -77,7 +78,7 @@ def _recover(state: State, call: Call, interrupted: Interrupted, now: datetime) 
     elif call.maybe_ran and interrupted.gate:
         _hold(state, call, interrupted.gate, now)
     else:
-        conclude(state, call, "failed", f"{interrupted.detail} It was tried {call.attempts} times.")
+        conclude(state, call, "failed", f"{interrupted.detail.rstrip('.')}. It was tried {call.attempts} times.")
 
 
 def _hold(state: State, call: Call, gate: Gate, now: datetime) -> None:

@@ -2,10 +2,11 @@
 
 from datetime import datetime, timedelta
 
+from sojourn.core.brief import Content
 from sojourn.core.contracts import Reopening
 from sojourn.core.durations import spell
 from sojourn.core.errors import Refused
-from sojourn.core.events import Authorized, Content, Ignored, Operated, Received
+from sojourn.core.events import Authorized, Ignored, Operated, Received
 from sojourn.core.operations import (
     CLOSING,
     MAX_QUEUED_MESSAGES,

@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from sojourn.core.events import Content, Decided, Received
+from sojourn.core.brief import Content
+from sojourn.core.events import Decided, Received
 from sojourn.core.operations import Answer, Approve, Decision, Deny, Operation, Resolve
 from sojourn.core.requests import Request, Ruling
 from sojourn.core.session import calls

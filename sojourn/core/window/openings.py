@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from sojourn.core.events import Brief, Content, Deed, Message, Opening, Returned
+from sojourn.core.brief import Brief, Content, Deed, Message, Opening
+from sojourn.core.events import Returned
 from sojourn.core.text import head, size, to_json
 from sojourn.core.window import messages, prompts
 from sojourn.core.window.transcript import blocks

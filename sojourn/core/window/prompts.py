@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sojourn.core.events import Brief, Content, Deed, Evidence, Message
+from sojourn.core.brief import Brief, Content, Deed, Evidence, Message
 from sojourn.core.grants import Grant
 from sojourn.core.text import to_json
 from sojourn.core.wire import Json

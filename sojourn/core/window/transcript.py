@@ -6,8 +6,9 @@ The same entries always give the same messages, and more entries only ever add t
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from sojourn.core.brief import Content, Message, Opening
 from sojourn.core.entries import Entry
-from sojourn.core.events import Authorized, Content, Message, Notice, Opening, Received, Replied, Returned
+from sojourn.core.events import Authorized, Notice, Received, Replied, Returned
 from sojourn.core.text import size
 from sojourn.core.window import prompts
 from sojourn.core.wire import Json

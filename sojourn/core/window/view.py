@@ -6,17 +6,12 @@ from functools import cached_property
 from typing import TypeVar
 
 from sojourn.core.boundary import Boundary, Classification
+from sojourn.core.brief import Brief, CallStatus, Content, Deed, Evidence, Opening
 from sojourn.core.entries import Entry
 from sojourn.core.events import (
     Authorized,
-    Brief,
-    CallStatus,
-    Content,
     Decided,
-    Deed,
-    Evidence,
     Notice,
-    Opening,
     Received,
     Recorded,
     Reopened,
