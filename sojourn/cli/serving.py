@@ -91,7 +91,7 @@ async def dev(
             url = await services.enter_async_context(listening(service, LOOPBACK, port))
             await services.enter_async_context(triggering(app, service.state.sessions))
             addresses = [
-                ("web", url),
+                ("web", url + service.state.sign_in_path),
                 *(("webhook", f"{url}/hooks/{hook.name}") for _, hook in app.triggers(Webhook)),
                 ("Temporal", f"{connection.client.service_client.config.target_host}, queue {running.task_queue}"),
                 ("its UI", connection.ui_url),
