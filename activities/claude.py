@@ -1,10 +1,13 @@
 """One attempt at one request to Claude, within an allowance."""
 
 import asyncio
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 import anthropic
+from anthropic.types import Message, RawMessageStreamEvent
+from pydantic_core import to_json
 
 from sojourn.agent.agent import Agent
 from sojourn.agent.models import facts_of
@@ -111,8 +114,6 @@ def _request(agent: Agent, task: Ask, prompt: Prompt, reservation: Reservation) 
 
 async def _stream(scene: Scene, task: Ask, request: Json) -> tuple[Json | None, Exception | None]:
     """As much of the message as arrived, and whatever cut it short."""
-    client = spans.without_its_own(scene.deployment.client(scene.agent))
-    api: Any = client.beta.messages if "betas" in request else client.messages
     snapshot: Any = None
 
     async def show_drafts() -> None:
@@ -126,7 +127,7 @@ async def _stream(scene: Scene, task: Ask, request: Json) -> tuple[Json | None, 
 
     drafts, failure = asyncio.create_task(show_drafts()), None
     try:
-        async with api.stream(**request) as stream:
+        async with _open_stream(scene, request) as stream:
             async for _ in stream:
                 snapshot = stream.current_message_snapshot
     except Exception as error:
@@ -134,6 +135,26 @@ async def _stream(scene: Scene, task: Ask, request: Json) -> tuple[Json | None, 
     finally:
         drafts.cancel()
     return snapshot and snapshot.to_dict(warnings=False), failure
+
+
+def _open_stream(scene: Scene, request: Json) -> AbstractAsyncContextManager[Any]:
+    client = spans.without_its_own(scene.deployment.client(scene.agent))
+    if "betas" in request:
+        return client.beta.messages.stream(**request)
+    if scene.agent.client is not None:
+        return client.messages.stream(**request)
+    # The SDK copies and encodes a request in Python, which for a full window is a good part of a step's work.
+    # A team's own client is left to do so, since it may rewrite or sign the body.
+    body = {name: value for name, value in request.items() if name not in ("timeout", "extra_body")}
+    events = client.post(
+        "/v1/messages",
+        content=to_json(body | request.get("extra_body", {}) | {"stream": True}),
+        options={"timeout": request["timeout"]},
+        cast_to=Message,
+        stream=True,
+        stream_cls=anthropic.AsyncStream[RawMessageStreamEvent],
+    )
+    return anthropic.AsyncMessageStreamManager(events, output_format=anthropic.not_given)
 
 
 def _judged_by_its_end(task: Ask, response: Response) -> Response | Missed:

@@ -1,15 +1,13 @@
-"""The life of a session: open, take turns, close.
+"""The work of a session: open, then take turns until it has a reason to end.
 
 Each pass of the loop does one thing that `State` calls for and keeps nothing in local variables, so a new
 run picks up exactly where the last one stopped.
 """
 
-from contextlib import suppress
-
 from temporalio import workflow
 
 from sojourn.core import contracts
-from sojourn.core.contracts import Activity, Answered, Ask, Close, Open, Reopen, Reopening
+from sojourn.core.contracts import Activity, Answered, Ask, Open, Reopen, Reopening
 from sojourn.core.events import Purpose
 from sojourn.core.session import control, replies
 from sojourn.core.session.state import State
@@ -17,12 +15,12 @@ from sojourn.core.session.state import State
 from .calls import CallRunner
 from .family import Family
 from .scribe import Scribe
-from .waiting import Pace, Unwind, until
+from .waiting import Pace, Unwind
 
 
 class Loop:
     def __init__(self, state: State, pace: Pace, scribe: Scribe, family: Family) -> None:
-        self._state, self._pace, self._scribe, self._family = state, pace, scribe, family
+        self._state, self._pace, self._scribe = state, pace, scribe
         self._calls = CallRunner(state, pace, scribe, family)
 
     async def run(self) -> None:
@@ -35,6 +33,7 @@ class Loop:
             return
 
     async def _advance(self) -> None:
+        """Finish the last reply's calls. Then, once nobody has said to hold, do whatever comes first."""
         state = self._state
         if state.calls:
             return await self._calls.run()
@@ -169,34 +168,3 @@ class Loop:
         label = "try again after a fault" if state.fault else "back off"
         await self._pace.wait(lambda: not state.not_before, latest=state.not_before, label=label)
         state.not_before = state.fault = None
-
-    async def close(self) -> None:
-        """Record the end, unless a message comes just in time for a finished session to go on."""
-        state = self._state
-        control.wind_up(state, workflow.now())
-        await self.settle()
-        if state.profile and not (self._recalled() or self._scribe.broken):
-            task = Close(status=state.status(closed=True), slot=state.slot())
-            state.close_entry = task.slot.position
-            with suppress(Unwind):
-                state.suspects = (await self._scribe.complete(contracts.CLOSE_SESSION, task, "close")).suspects
-            await self.settle()
-            # Closing deleted the scratch results, so the window could not go on as it is.
-            state.reopen = state.reopen or Reopening()
-        if self._recalled():
-            state.ending = None
-        else:
-            state.closed = True
-
-    def _recalled(self) -> bool:
-        return bool(self._state.unseen and self._state.may_reopen)
-
-    async def settle(self) -> None:
-        """Wait until nothing is in flight, and the journal has all that it can take."""
-        state, pace = self._state, self._pace
-
-        def unwritten() -> bool:
-            waiting = (state.outbox or state.notifications) and state.profile
-            return bool(waiting and not (self._scribe.broken or pace.carrying()))
-
-        await until(lambda: not (pace.in_flight or pace.telling or unwritten() or self._family.relaying))

@@ -12,6 +12,7 @@ from sojourn.core import contracts
 from sojourn.core.inputs import WORKFLOW_TYPE, JournalId
 from sojourn.core.session.beginning import Continuation, begin
 
+from .closing import Closer
 from .family import Family
 from .handlers import NOTHING, Handlers, one_argument, read
 from .herald import Herald
@@ -45,6 +46,7 @@ class AgentSession(Handlers):
     async def run(self, payload: RawValue = NOTHING, *extra: object) -> RawValue:
         state, monitor = self._state, Monitor(self._state)
         loop = Loop(state, self._pace, self._scribe, self._family)
+        closer = Closer(state, self._pace, self._scribe, self._family)
         for duty in (
             self._pace.keep_time,
             self._scribe.keep_records,
@@ -55,10 +57,10 @@ class AgentSession(Handlers):
             self._spawn(duty)
         while not state.closed:
             await until(self._spawn(loop.run).done)
-            await loop.settle()
+            await closer.settle()
             if state.ending is None:
                 workflow.continue_as_new(contracts.pack(Continuation(continues=state)), memo=monitor.memo())
-            await loop.close()
+            await closer.close()
         monitor.publish()
         status = state.status()
         if status.stop_reason == "error":

@@ -1,15 +1,20 @@
 """Reaching Temporal: the server that the settings name or, if they name none, the embedded one."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, UpdateNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
 
 from sojourn.core.errors import SojournError, Unavailable
 from sojourn.core.text import line
 from sojourn.runtime import codec, settings
+
+EMBEDDED_RETENTION = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -41,4 +46,16 @@ async def connect(*, ui: bool = False) -> AsyncIterator[Connection]:
                 f"Temporal at {config['target_host']} cannot be reached; start it, or check TEMPORAL_ADDRESS"
                 f"{', the TLS settings and the API key' if config.get('tls') else ''}. ({line(str(error), 300)})"
             ) from None
+        if embedded:
+            await _lengthen_retention(client)
         yield Connection(client, embedded, ui_url)
+
+
+async def _lengthen_retention(client: Client) -> None:
+    """The development server would drop a closed session from every list after a day."""
+    found = await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    if found.config.workflow_execution_retention_ttl.ToTimedelta() == timedelta(days=1):
+        found.config.workflow_execution_retention_ttl.FromTimedelta(EMBEDDED_RETENTION)
+        with suppress(RPCError):  # Another command is doing the same.
+            change = UpdateNamespaceRequest(namespace=client.namespace, config=found.config)
+            await client.workflow_service.update_namespace(change)

@@ -8,7 +8,7 @@ from sojourn.cli.confirming import Yes, confirm
 from sojourn.cli.connecting import connected
 from sojourn.cli.options import AsJson, By, SessionId
 from sojourn.cli.output import counted, err, out
-from sojourn.cli.records_views import show_audit, show_plan, show_verdict
+from sojourn.cli.views.records import show_audit, show_plan, show_verdict
 
 RunId = Annotated[
     str | None, Option("--run", metavar="RUN", help="Pick an earlier session that had the same id, by its first run.")
@@ -17,7 +17,7 @@ RunId = Annotated[
 
 async def boundary(session: SessionId, as_json: AsJson = False) -> None:
     """Show what a session may remember and do."""
-    from sojourn.cli.records_boundary import show_boundary
+    from sojourn.cli.views.boundary import show_boundary
 
     async with connected() as sessions:
         survey = await sessions.boundary(session)

@@ -9,13 +9,13 @@ from typing import Any
 from sojourn.agent.app import App
 from sojourn.agent.files import File
 from sojourn.agent.start import Start
-from sojourn.cli.casting import choose_agent, require_credentials
 from sojourn.cli.connecting import connected
-from sojourn.cli.desk import Desk
 from sojourn.cli.escaping import suggest
-from sojourn.cli.keyboard import Keyboard, Left
+from sojourn.cli.live.casting import choose_agent, require_credentials
+from sojourn.cli.live.desk import Desk
+from sojourn.cli.live.keyboard import Keyboard, Left
+from sojourn.cli.live.watching import watch
 from sojourn.cli.output import Screen, err
-from sojourn.cli.watching import watch
 from sojourn.core.errors import Refused
 from sojourn.core.status import Status
 from sojourn.runtime.worker import stop_signals, working

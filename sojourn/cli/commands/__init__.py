@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from sojourn.cli import (
+from sojourn.cli import starter
+from sojourn.cli.commands import (
     deciding,
     reading,
     records,
@@ -12,7 +13,6 @@ from sojourn.cli import (
     running,
     scheduling,
     serving,
-    starter,
     starting,
     steering,
 )

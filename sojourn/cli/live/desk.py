@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from sojourn.cli import typed, views
-from sojourn.cli.keyboard import Keyboard
+from sojourn.cli.live.keyboard import Keyboard
 from sojourn.cli.output import Screen
 from sojourn.core.errors import Refused, Unavailable
 from sojourn.core.requests import may_decide

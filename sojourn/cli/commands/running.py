@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sojourn.cli import options, typed
+from sojourn.cli.commands.serving import LogLevel, loaded
 from sojourn.cli.output import err, out
-from sojourn.cli.serving import LogLevel, loaded
 from sojourn.core.errors import Refused
 
 INTERRUPTED = 130
@@ -38,7 +38,7 @@ async def run(
     as_json: options.AsJson = False,
 ) -> int:
     """Run one session in the foreground. Exits 0 only if its work finished."""
-    from sojourn.cli.foreground import Foreground
+    from sojourn.cli.live.foreground import Foreground
 
     text, attached = message and typed.message(message), typed.files(files)
     given = {

@@ -4,9 +4,9 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from sojourn.cli import views
-from sojourn.cli.footer import Footer
-from sojourn.cli.narration import Narrator
+from sojourn.cli.live.footer import Footer
 from sojourn.cli.output import Screen, counted, dollars
+from sojourn.cli.views.narration import Narrator
 from sojourn.core.status import Pending, Status
 from sojourn.journal.journal import Draft
 from sojourn.sessions.client import Sessions
@@ -14,7 +14,7 @@ from sojourn.sessions.following import Update
 from sojourn.sessions.timeline import Item
 
 if TYPE_CHECKING:
-    from sojourn.cli.desk import Desk
+    from sojourn.cli.live.desk import Desk
 
 RECAP_ENTRIES = 20
 """How much of its past is shown on joining a session."""

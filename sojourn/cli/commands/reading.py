@@ -5,11 +5,11 @@ from typing import Annotated
 from typer import Option
 
 from sojourn.cli.connecting import connected
-from sojourn.cli.narration import Narrator
 from sojourn.cli.options import AsJson, SessionId
 from sojourn.cli.output import ago, dollars, err, local_time, out
-from sojourn.cli.records_views import show_tree
 from sojourn.cli.views import show_status, standing
+from sojourn.cli.views.narration import Narrator
+from sojourn.cli.views.records import show_tree
 from sojourn.core.status import Status
 
 LISTED = 100
@@ -55,7 +55,7 @@ async def show(session: SessionId, as_json: AsJson = False) -> None:
 
 async def watch(session: SessionId, as_json: AsJson = False) -> None:
     """Follow a session until it closes."""
-    from sojourn.cli import watching
+    from sojourn.cli.live import watching
 
     async with connected() as sessions:
         if (await sessions.published(session)).state != "closed" and await sessions.ask_worker(session) is None:

@@ -1,0 +1,1 @@
+"""Staying with a session as it runs, for `run` and `watch`."""
