@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from pathlib import Path
 
 from benchmarks import workload
 from benchmarks.processes import BenchError
@@ -37,7 +38,9 @@ async def cache(rig: Rig, sizes: Sizes) -> Json:
 
 async def recovery(rig: Rig, sizes: Sizes) -> Json:
     """Seconds from SIGKILL, inside a session's last tool call, until a second worker has finished the session."""
-    fuses = {contender: rig.folder / f"{contender}.fuse" for contender in rig.contenders if contender != "floor"}
+    fuses: dict[Contender, Path] = {
+        contender: rig.folder / f"{contender}.fuse" for contender in rig.contenders if contender != "floor"
+    }
     pairs = {
         contender: [await rig.worker(contender, BENCH_FUSE=str(fuse)) for _ in range(2)]
         for contender, fuse in fuses.items()

@@ -1,0 +1,97 @@
+"""The benchmark harness does the work that it says, and its arithmetic is right. Nothing here is about speed."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks import mock, report, results, workload
+from benchmarks.measures import MEASURES, speed
+from benchmarks.processes import ROOT
+from benchmarks.rig import rigged
+from benchmarks.rows import ROWS, Target, first_and_last_tenth, rows_of
+from benchmarks.sizes import QUICK
+
+WHERE = {"date": "2026-01-01", "hardware": "an abacus", "versions": {"Python": "3.11"}}
+MARATHON = {
+    "step": list(range(0, 10_001, 100)),
+    "seconds": [4 * sample for sample in range(101)],
+    "cpu_seconds": [2 * sample + max(0, sample - 90) for sample in range(101)],
+    "rss_mb": [400 if sample == 50 else 200 for sample in range(101)],
+    "compactions": 70,
+}
+
+
+def verdicts(measure, figures):
+    return [(round(row.target.figure, 3), row.target.met) for row in ROWS[measure](figures)]
+
+
+def reply_to(*messages):
+    _, body = mock.answer(json.dumps({"messages": messages}).encode())
+    return json.loads(body)
+
+
+async def test_sojourn_and_the_floor_both_finish_the_workload():
+    async with rigged(("floor", "sojourn")) as rig:
+        figures = await speed.steps(rig, QUICK)
+        assert await rig.sessions.store.list("journals")
+        status = await rig.sessions.status(await rig.run("sojourn", 2))
+    assert (status.steps, status.reply) == (3, workload.LAST_WORDS)
+    assert [set(row.values) for row in ROWS["steps"](figures)] == [{"floor", "sojourn"}] * 3
+
+
+def test_the_mock_gives_each_reply_of_the_transcript_and_counts_a_growing_prompt():
+    transcript = workload.transcript(12)
+    replies = [reply_to(*transcript[:end]) for end in range(1, len(transcript), 2)]
+    assert [reply["content"] for reply in replies] == [message["content"] for message in transcript[1::2]]
+    assert 12 * 1_024 < sum(replies[-1]["usage"].values()) < 14 * 1_024
+    assert {len(workload.text_of(page, 10_000)) for page in (1, 10_000)} == {4_096}
+
+
+def test_the_mock_keeps_its_place_through_a_summary():
+    summary = reply_to(*workload.transcript(9)[:9], {"role": "user", "content": "<write_summary>"})
+    assert summary["stop_reason"] == "end_turn"
+    reopened = {"role": "user", "content": workload.task(9) + summary["content"][0]["text"]}
+    assert reply_to(reopened)["content"][0]["input"] == {"page": 5, "of": 9}
+
+
+@pytest.mark.parametrize(("figure", "under", "over"), [(1.9, True, False), (2, True, True), (2.001, False, True)])
+def test_a_target_is_met_up_to_its_bound_and_no_further(figure, under, over):
+    assert (Target(figure, "", at_most=2).met, Target(figure, "", at_least=2).met) == (under, over)
+
+
+def test_a_marathon_is_judged_by_its_two_ends_and_its_peak():
+    assert first_and_last_tenth(MARATHON["cpu_seconds"]) == (20, 30)
+    assert verdicts("marathon", MARATHON) == [(1, True), (1.5, False), (1, True), (400, False)]
+
+
+def test_ratios_are_of_sojourn_to_the_other():
+    milliseconds = {"sessions": 50, "sojourn": {"ms": 20}, "floor": {"ms": 10}, "peer": {"ms": 40}}
+    assert verdicts("throughput", milliseconds) == [(0.5, False), (2, True)]
+    assert verdicts("recovery", {"sojourn": 6, "peer": 60}) == [(0.1, True)]
+    assert verdicts("startup", {"ls_ms": [300, 9_000, 250], "import_ms": [200]}) == [(1.5, True)]
+
+
+def test_the_cache_share_is_of_prompt_tokens_alone():
+    tokens = {"input": 2, "cache_write": 6, "cache_read": 92, "output": 1_000}
+    assert verdicts("cache", {"steps": 1, "restarts": 0, "compactions": 0, "tokens": tokens}) == [(92, False)]
+
+
+def test_every_measure_has_rows():
+    assert ROWS.keys() == MEASURES.keys()
+
+
+def test_measures_merge_and_a_report_replaces_only_its_own_parts(tmp_path):
+    path, page = tmp_path / "results.json", tmp_path / report.PAGE
+    page.write_text((ROOT / "docs" / report.PAGE).read_text())
+    method = page.read_text().partition("<!-- /sizing -->")[2]
+    results.merge(path, "marathon", WHERE | {"figures": MARATHON})
+    for seconds in (30, 6):
+        results.merge(path, "recovery", WHERE | {"figures": {"sojourn": seconds, "peer": 60}})
+        report.publish(results.load(path), tmp_path)
+    assert len(rows_of(results.load(path))) == 5
+    [row] = [line for line in page.read_text().splitlines() if line.startswith("| From `kill -9`")]
+    assert "| 6 s |  | 60 s | 0.1" in row
+    assert row.endswith("| at most 0.2 | met |")
+    assert page.read_text().endswith(method)
+    assert len(ElementTree.parse(tmp_path / report.IMAGE).getroot().findall("{*}g")) == 3
