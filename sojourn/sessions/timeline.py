@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from sojourn.core import events
+from sojourn.core.brief import Content
 from sojourn.core.entries import Entry
 from sojourn.core.wire import Json, Wire
 
@@ -80,7 +81,7 @@ def _shown(event: events.Event, step: int) -> Json | None:
     match event:
         case events.Started():
             title = f"{event.agent} began" + (f" as a {event.source}" if event.source else "")
-            return {"title": title, **_content(event.message.content if event.message else events.Content())}
+            return {"title": title, **_content(event.message.content if event.message else Content())}
         case events.Received():
             return {"title": _by("Message", event.by, "from"), **_content(event.content)}
         case events.Replied():
@@ -132,7 +133,7 @@ def _shown(event: events.Event, step: int) -> Json | None:
             return None
 
 
-def _content(content: events.Content) -> Json:
+def _content(content: Content) -> Json:
     return {
         "text": content.text,
         "length": content.length if content.whole else None,
