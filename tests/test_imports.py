@@ -1,0 +1,114 @@
+"""Dependencies point down to `core`. Imports inside functions and for type checking count too."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+LAYERS = [
+    {"core"},
+    {"workflows"},
+    {"store"},
+    {"memory"},
+    {"journal"},
+    {"agent"},
+    {"child"},
+    {"mcp"},
+    {"activities"},
+    {"runtime", "sessions"},  # The client takes its settings from the runtime, whose health check uses the client.
+    {"triggers"},
+    {"web"},
+    {"cli"},
+    {"testing"},
+]
+"""From the bottom up. A part imports nothing from a higher layer."""
+WORKER_SIDE, ITS_ONLY_IMPORTER = {"workflows", "activities"}, "sojourn.runtime.plugin"
+
+PURE = {
+    *("abc", "collections", "contextlib", "copy", "dataclasses", "datetime", "decimal", "enum", "functools"),
+    *("hashlib", "itertools", "json", "math", "operator", "re", "textwrap", "typing", "urllib.parse"),
+}
+MAY_IMPORT = {
+    "core": {*PURE, "sojourn.core", "pydantic", "pydantic_core", "temporalio.common", "temporalio.api.common"},
+    "workflows": {*PURE, "sojourn.core", "sojourn.workflows", "asyncio", "inspect", "temporalio"},
+}
+IMPURE_CALLS = {"open", "print", "input", "datetime.now", "datetime.today", "datetime.utcnow", "date.today"}
+
+
+def modules():
+    """Each one's installed name, and its syntax tree."""
+    for folder in ("sojourn", "workflows", "activities"):
+        for path in sorted((ROOT / folder).rglob("*.py")):
+            parts = path.relative_to(ROOT).with_suffix("").parts
+            yield ".".join(parts if folder == "sojourn" else ("sojourn", *parts)), ast.parse(path.read_text())
+
+
+def imports_in(module, tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            yield from (f"{source}.{alias.name}" for alias in node.names)
+
+
+def part_of(name):
+    return name.split(".")[1] if name.startswith("sojourn.") else None
+
+
+def within(name, packages):
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
+
+
+@pytest.fixture(scope="module")
+def trees():
+    return {module: tree for module, tree in modules() if module != "sojourn.__init__"}
+
+
+@pytest.fixture(scope="module")
+def imports(trees):
+    return [(module, name) for module, tree in trees.items() for name in imports_in(module, tree)]
+
+
+def test_every_part_has_a_layer(trees):
+    assert {part_of(module) for module in trees} == set().union(*LAYERS)
+
+
+def test_imports_point_down(imports):
+    height = {part: number for number, layer in enumerate(LAYERS) for part in layer}
+
+    def allowed(importer, imported):
+        return height.get(imported, len(LAYERS)) <= height[importer]
+
+    own = [(module, name) for module, name in imports if part_of(name)]
+    assert [(module, name) for module, name in own if not allowed(part_of(module), part_of(name))] == []
+
+
+def test_only_the_plugin_imports_the_workflow_and_the_activities(imports):
+    crossing = {module for module, name in imports if part_of(name) in WORKER_SIDE - {part_of(module)}}
+    assert crossing == {ITS_ONLY_IMPORTER}
+
+
+def test_nothing_imports_them_by_their_folders_names(imports):
+    assert [(module, name) for module, name in imports if within(name, WORKER_SIDE)] == []
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_deterministic_code_imports_nothing_that_does_io(imports, part):
+    own = [(module, name) for module, name in imports if part_of(module) == part]
+    assert own and [(module, name) for module, name in own if not within(name, MAY_IMPORT[part])] == []
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_deterministic_code_reads_no_file_and_no_clock(trees, part):
+    calls = [
+        (module, ast.unparse(node.func))
+        for module, tree in trees.items()
+        if part_of(module) == part
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call)
+    ]
+    assert calls and [(module, called) for module, called in calls if called in IMPURE_CALLS] == []

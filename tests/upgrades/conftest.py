@@ -1,0 +1,11 @@
+import pytest
+
+from tests.sessions.conftest import desk
+from tests.upgrades.recording import Recording, name_of, paths
+
+__all__ = ["desk"]
+
+
+@pytest.fixture(params=paths(), ids=name_of)
+def recording(request):
+    return Recording.read(request.param)

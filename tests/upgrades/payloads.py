@@ -1,0 +1,64 @@
+"""Everything in a recording that Sojourn wrote, each with the model that today's code would read it as."""
+
+import json
+
+from sojourn.core import contracts, visibility
+from sojourn.core.entries import Body, Header
+from sojourn.core.inputs import SessionInput
+from sojourn.core.operations import OPERATIONS
+from sojourn.core.session.beginning import Continuation
+from sojourn.core.status import Status
+from sojourn.journal.cards import Card
+
+ACTIVITIES = {found.name: found for found in vars(contracts).values() if isinstance(found, contracts.Activity)}
+OPERATIONS_BY_NAME = {operation.name: operation for operation in OPERATIONS}
+
+
+def payloads(recording):
+    stored = list(_in_store(recording.store))
+    ignored = {h["audit"]["operation"] for model, h in stored if model is Header and h["kind"] == "ignored"}
+    yield from stored
+    for history in recording.histories:
+        yield from ((model, json.loads(payload.data)) for model, payload in _in_history(history, ignored))
+
+
+def _in_store(store):
+    for key, text in store.items():
+        models = (Header, Body) if "/entries/" in key else (Card,) if key.startswith("cards/") else ()
+        yield from zip(models, map(json.loads, text.split("\n")), strict=False)
+
+
+def scheduled(history):
+    """Each activity's declaration and input, by the id of the event that scheduled it."""
+    return {
+        event.event_id: (ACTIVITIES[task.activity_type.name], task.input.payloads[0])
+        for event in history.events
+        if (task := event.activity_task_scheduled_event_attributes).activity_id
+    }
+
+
+def _in_history(history, ignored):
+    """Some scenarios send bad inputs and signals, so these are taken only where the session found them good."""
+    activities = scheduled(history)
+    yield from ((activity.takes, payload) for activity, payload in activities.values())
+    for event in history.events:
+        kind = event.WhichOneof("attributes")
+        about = getattr(event, kind)
+        match kind.removesuffix("_event_attributes"):
+            case "activity_task_completed":
+                yield activities[about.scheduled_event_id][0].gives, about.result.payloads[0]
+            case "workflow_properties_modified":
+                yield Status, about.upserted_memo.fields[visibility.MEMO]
+            case "workflow_execution_completed":
+                yield Status, about.result.payloads[0]
+            case "workflow_execution_failed":
+                yield Status, about.failure.application_failure_info.details.payloads[0]
+            case "workflow_execution_continued_as_new":
+                yield Continuation, about.input.payloads[0]
+            case "start_child_workflow_execution_initiated":
+                yield SessionInput, about.input.payloads[0]
+            case "workflow_execution_signaled" if about.signal_name not in ignored:
+                yield OPERATIONS_BY_NAME[about.signal_name], about.input.payloads[0]
+            case "workflow_execution_update_accepted":
+                request = about.accepted_request.input
+                yield OPERATIONS_BY_NAME[request.name], request.args.payloads[0]

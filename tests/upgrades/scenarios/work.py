@@ -1,0 +1,288 @@
+"""Sessions that go through something and finish."""
+
+import asyncio
+import io
+from collections import Counter
+
+from PIL import Image
+from pydantic import BaseModel
+
+from sojourn import Approval, Blocked, File, Goal, Memory, ToolError, Window, tool
+from sojourn.core.text import fingerprint
+from sojourn.testing import Fault, ScriptedModel, call, say, together
+from tests.sessions.support import raw, recorded, signal, timer
+from tests.upgrades.scenarios.props import (
+    DELEGATE,
+    DONE,
+    QUESTION,
+    REFUND,
+    REPORT,
+    child_request,
+    closed,
+    next_request,
+    pages,
+    wire,
+)
+
+HANDOFF = call("handoff", agent="analyst", task="Yours.")
+
+
+class Quote(BaseModel):
+    total: float
+    lines: list[str]
+
+
+def calls(stage, desk):
+    attempts = Counter()
+
+    @tool(effect="idempotent", timeout=0.2)
+    async def flaky(way: str) -> str:
+        attempts[way] += 1
+        if way == "slow" and attempts[way] == 1:
+            await asyncio.Event().wait()
+        if way == "declined" or (way == "busy" and attempts[way] == 1):
+            raise ToolError("Not now.", retry=way == "busy")
+        return str(1 / (way != "broken"))
+
+    script = (
+        together(*pages(2), call("page", number=2, size=3_000), call("charge", amount=5), call("nope")),
+        together(*(call(flaky, way=way) for way in ("slow", "busy", "declined", "broken"))),
+        together(call("pin_fact", name="order", value="A-1"), call("write_notes", text="Ünïcode 🧾")),
+        together(call("wait", seconds=0.05), call("recall", query="</p1>")),
+        call("memory", command="create", path="/memories/client.md", file_text="Pays in CHF."),
+        say("Not JSON."),
+        say(Quote(total=2.5, lines=["a line"] * 600)),
+    )
+    agent = desk.agent(*script, tools=[flaky], output=Quote, memory=Memory(), window=Window(max_result_bytes=2_000))
+    return closed(stage.start(agent, owner="acme", purpose="A quote.", facts={"tier": "gold"}, by="ops"), "done")
+
+
+def data_classes(stage, desk):
+    @tool(effect="read", classification="sensitive")
+    def record() -> str:
+        return "A diagnosis."
+
+    @tool(effect="read", classification="scratch")
+    def listing() -> str:
+        return "A long listing."
+
+    @tool(effect="read", fresh_for=0.001)
+    def rate() -> str:
+        return "4"
+
+    reads = together(call(record), call(listing), call(rate))
+    return closed(stage.start(desk.agent(reads, DONE, tools=[record, listing, rate])), "done")
+
+
+def approvals(stage, desk):
+    @tool(approval=Approval(expires=0.3))
+    def deploy() -> None: ...
+
+    script = together(REFUND, REFUND), REFUND, call(deploy), DONE
+    session = stage.start(desk.agent(*script, tools=[deploy]), grants=[{"tool": "refund"}, {"tool": "deploy"}])
+    first, second = session.pending(2)
+    session.deny(first, by="finance", note="Too late.")
+    session.approve(second, by="clerk", groups=["finance"], note="Check.", arguments={"order_id": "A", "amount": 1e5})
+    escalated = next_request(session, first, second)
+    signal(stage, session, "approve", {"id": escalated.id, "by": "director"})
+    next_request(session, escalated)
+    stage.run(stage.sessions.authorize(session.id, [{"tool": "deploy", "expires": "1h"}], purpose="A release."))
+    return closed(session, "done")
+
+
+def questions_and_reviews(stage, desk):
+    session = stage.start(desk.agent(QUESTION, say("Cold."), say("Warm."), review=Approval()))
+    session.answer("The blue one.", question := next_request(session))
+    session.deny(review := next_request(session, question), note="Warmer.")
+    session.approve(next_request(session, review))
+    return closed(session, "done")
+
+
+def unknown_outcomes(stage, desk):
+    session = stage.start(desk.agent(call(wire), call(wire, attempt=1), DONE, tools=[wire]))
+    session.resolve("retry", first := next_request(session))
+    session.resolve("happened", second := next_request(session, first), note="Ref 77.")
+    session.deny(next_request(session, second))
+    return closed(session, "done")
+
+
+def more_steps(stage, desk):
+    session = stage.start(desk.agent(*pages(2), DONE), limits={"steps": 1, "on_limit": "ask"})
+    session.pending()
+    stage.run(stage.sessions.set_limits(session.id, {"steps": 3, "usd": None}, by="ops"))
+    return closed(session, "done")
+
+
+def setbacks(stage, desk):
+    image = io.BytesIO()
+    Image.new("RGB", (4, 4)).save(image, "PNG")
+    faults = [
+        Fault(400, message="Could not process image"),
+        Fault.dropped(),
+        Fault.cut_off(),
+        say("Spoilt.", stop_reason="schema_enforcement_failed"),
+        Fault(400, message="Invalid `signature` in `thinking` block."),
+        Fault(400, message="prompt is too long: 300000 tokens > 200000 maximum"),
+    ]
+    script = [reply.but(faults=[fault]) for reply, fault in zip(pages(len(faults)), faults, strict=True)]
+    return closed(stage.start(desk.agent(*script, DONE), files=[File(image.getvalue(), "image/png")]), "done")
+
+
+def mended_fault(stage, desk):
+    session = stage.start(desk.agent(DONE.but(faults=[401])))
+    timer(stage, session, "try again after a fault")
+    stage.run(stage.sessions.resume(session.id))
+    return closed(session, "done")
+
+
+def server_tool(stage, desk):
+    searching = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    script = say("Searching.", blocks=[searching], stop_reason="pause_turn"), DONE.but(blocks=[found])
+    return closed(
+        stage.start(desk.agent(*script, tools=[{"type": "web_search_20250305", "name": "web_search"}])), "done"
+    )
+
+
+def compaction(stage, desk):
+    keep = together(call("pin_fact", name="order", value="A-1"), call("charge", amount=7))
+    session = stage.start(desk.agent(keep, *pages(6, 4_000), DONE, window=Window(compact_at=6_000)))
+    assert session.result().compactions
+    return session
+
+
+def steering(stage, desk):
+    session = stage.start(desk.agent(say("One."), say("Two.")), keep_open=True)
+    session.idle()
+    stage.run(stage.sessions.pause(session.id, by="ops"))
+    for _ in range(2):
+        session.send("And then? " * 8_000, id="m-1")
+    signal(stage, session, "resume", {"by": "ops"})
+    session.idle(turns=2)
+    stage.run(stage.sessions.compact(session.id))
+    recorded(stage, session, "summary")
+    stage.run(stage.sessions.stop(session.id, by="ops", note="Enough."))
+    return closed(session, "stopped")
+
+
+def rewind(stage, desk):
+    def second(prompt):
+        return DONE if "rewound" in prompt.text else call("charge", amount=41)
+
+    session = stage.start(desk.agent(*pages(1), second, together(REFUND, call("charge", amount=2))))
+    session.pending()
+    stage.run(stage.sessions.rewind(session.id, 1))
+    return closed(session, "done")
+
+
+def forks(stage, desk):
+    session = closed(stage.start(desk.agent(*pages(1), call("charge", amount=41), DONE)), "done")
+    for options in ({"at": 1, "message": "Try again."}, {"clean": True}):
+        closed(stage.session(stage.run(stage.sessions.fork(session.id, **options))), "done")
+    return session
+
+
+def goal_and_drift(stage, desk):
+    verdicts = ["That is gardening.", "Still gardening.", "Cite a page.", True]
+    agent = desk.agent(*pages(4), DONE, model={"verdicts": verdicts}, goal=Goal("Tax.", drift_every=2))
+    session = stage.start(agent)
+    session.answer("Back to the tax.")
+    return closed(session, "goal_met")
+
+
+def hooks(stage, desk):
+    heard = Counter()
+
+    def hook(event):
+        heard[event.kind] += 1
+        if event.kind in ("before_tool", "message", "reply") and heard[event.kind] == 1:
+            raise Blocked("Not that.")
+        if event.kind == "close" or (event.kind == "request" and heard[event.kind] == 1):
+            raise ConnectionError
+
+    session = stage.start(desk.agent(call("charge", amount=1), REFUND, DONE, hooks=[hook]))
+    session.pending()
+    session.send("Something rude.")
+    session.approve(by="finance")
+    return closed(session, "done")
+
+
+def message_during_the_close(stage, desk):
+    def linger(event):
+        if event.kind == "close":
+            desk.begun.set()
+            desk.release.wait(30)
+
+    session = stage.start(desk.agent(DONE, say("That too."), hooks=[linger]))
+    assert desk.begun.wait(30)
+    session.send("One more thing.")
+    desk.release.set()
+    return closed(session, "done")
+
+
+def subagent(stage, desk):
+    analyst = desk.agent(QUESTION, REPORT, name="analyst")
+    packet = call("delegate", agent="analyst", task="Find it.", facts={"year": 1}, evidence=[ScriptedModel.call_id(0)])
+    session = stage.start(desk.agent(*pages(1), packet, DONE, subagents=[analyst]))
+    request, sessions = child_request(stage), stage.sessions
+    stage.run(sessions.authorize(session.id, []))
+    stage.run(sessions.set_limits(session.id, {"usd": 1}))
+    stage.run(sessions.pause(session.id))
+    stage.session(request.session).until(lambda status: status.state == "paused")
+    session.answer("The blue one.", request)
+    stage.run(sessions.resume(session.id))
+    return closed(session, "done")
+
+
+def failed_subagent(stage, desk):
+    analyst = desk.agent(REPORT.but(faults=[400]), name="analyst")
+    return closed(stage.start(desk.agent(DELEGATE, DONE, subagents=[analyst])), "done")
+
+
+def terminated_subagent(stage, desk):
+    session = stage.start(desk.agent(DELEGATE, DONE, subagents=[desk.agent(QUESTION, name="analyst")]))
+    stage.run(stage.sessions.handle(child_request(stage).session).terminate())
+    return closed(session, "done")
+
+
+def handoff_overtaken_by_a_message(stage, desk):
+    script = together(QUESTION, HANDOFF), DONE
+    session = stage.start(desk.agent(*script, handoffs=[desk.agent(DONE, name="analyst")]))
+    session.pending()
+    session.send("Wait.")
+    session.answer("The blue one.")
+    return closed(session, "done")
+
+
+def children_that_cannot_start(stage, desk):
+    analyst, sessions = desk.agent(REPORT, name="analyst"), stage.sessions
+    script = together(QUESTION, DELEGATE, HANDOFF), DONE
+    session = stage.start(desk.agent(*script, subagents=[analyst], handoffs=[analyst]))
+    run = session.until(lambda status: status.pending).run
+    for index in (1, 2):
+        taken = f"{session.id}.analyst-{fingerprint(run, 1, ScriptedModel.call_id(0, index), length=10)}"
+        stage.run(sessions.client.start_workflow("Squatter", id=taken, task_queue="unserved"))
+    session.answer("The blue one.")
+    session.result()
+    assert all("could not start" in desk.model.result(0, index).text for index in (1, 2))
+    return session
+
+
+def bad_signals(stage, desk):
+    session = stage.start(desk.agent(QUESTION, DONE))
+    session.pending()
+    for payloads in ([], [raw(b"{")], [{"id": "r-0", "by": "ops"}, "more"], [{"id": "r-0", "by": "ops"}]):
+        signal(stage, session, "approve", *payloads)
+    session.deny()
+    return closed(session, "done")
+
+
+def agent_gone_and_back(stage, desk):
+    agent = desk.agent(REFUND, DONE)
+    session = stage.start(agent)
+    request = next_request(session)
+    stage.serve(desk.agent(DONE, name="other"))
+    session.approve(request, by="finance")
+    timer(stage, session, "try another worker")
+    stage.serve(agent)
+    return closed(session, "done")

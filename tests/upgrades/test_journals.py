@@ -1,0 +1,60 @@
+"""Today's code reads the journals that earlier code wrote. If one of these fails, see docs/upgrades.md."""
+
+import pytest
+
+from sojourn.core.audit import Anchor, first_fault
+from sojourn.core.entries import FORMAT, Unreadable, decode
+from sojourn.journal import stored
+from sojourn.journal.journal import Journal
+from sojourn.store import open_store
+from sojourn.testing import say, violations
+from tests.upgrades.recording import HERE, SUFFIX, Recording, request_digests, requests
+
+
+@pytest.fixture
+def journals(recording, tmp_path):
+    recording.unpack(tmp_path)
+    return [(status, Journal(open_store(tmp_path), status.journal)) for status in recording.journalled]
+
+
+async def test_every_journal_opens_whole_and_leads_to_the_head_that_temporal_held(journals):
+    for status, journal in journals:
+        assert len([entry async for entry in journal.scan()]) >= status.entries
+        sightings = await stored.sightings(journal)
+        blobs = {name: await stored.blob_condition(journal, name) for seen in sightings for name in seen.blobs}
+        anchor = Anchor(entries=status.entries, head=status.audit_head, final=False)
+        assert first_fault(status.run, sightings, blobs, anchor, erased=False, at_least=status.entries) is None
+
+
+async def test_every_journal_renders_to_the_same_valid_requests(recording, journals):
+    """Any other wording would miss the prompt cache and void the thinking in every open window."""
+    for status, journal in journals:
+        assert await request_digests(journal) == recording.requests[status.id]
+        answered = [request for name, request in (await requests(journal)).items() if name != "end"]
+        for request in answered:
+            assert violations({"model": "claude-sonnet-5-5", "max_tokens": 1_000, **request}) == []
+
+
+def test_an_entry_of_a_later_format_is_refused_with_the_remedy():
+    store = Recording.read(HERE / "format-1" / f"calls{SUFFIX}").store
+    entry = next(text for key, text in store.items() if "/entries/" in key)
+    with pytest.raises(Unreadable, match=f"is in format {FORMAT + 1}.*upgrade Sojourn"):
+        decode(entry.replace('"format":1', f'"format":{FORMAT + 1}', 1).encode())
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "remembered"),
+    [
+        ("calls", 3, "</p1>"),
+        ("compaction", None, "order: A-1"),
+        ("rewind", None, 'charge {"amount": 41}'),
+        ("parked_on_an_approval", None, "Go."),
+    ],
+)
+def test_a_recorded_journal_can_be_forked_and_run(stage, desk, tmp_path, name, at, remembered):
+    recording = Recording.read(HERE / "format-1" / f"{name}{SUFFIX}")
+    recording.unpack(tmp_path / "store")
+    stage.serve(desk.agent(say("Carried on.")))
+    fork = stage.run(stage.sessions.fork(recording.journalled[0].id, at=at, message="And now?"))
+    assert stage.session(fork).result().reply == "Carried on." and stage.run(stage.sessions.verify(fork)).ok
+    assert remembered in desk.prompt and "And now?" in desk.prompt
