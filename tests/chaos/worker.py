@@ -1,0 +1,70 @@
+"""A worker process, and the agents that it serves. It ends when the harness does."""
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import time
+
+from temporalio.client import Client
+
+from sojourn import Agent, Approval, ToolContext, Window, tool
+from sojourn.agent.app import App
+from sojourn.runtime.worker import working
+from tests.chaos.outside import Ledger, SwitchedStore
+
+MODEL = "claude-sonnet-5-5"
+PAUSE_SECONDS = 0.4
+"""Before a tool's effect and again after it, so that a fault can land on either side."""
+
+
+def agents(ledger):
+    def acting(name, **options):
+        def act(context: ToolContext, ref: str, amount: int) -> str:
+            """Write a line in the ledger."""
+            time.sleep(PAUSE_SECONDS)
+            ledger.append(tool=name, ref=ref, amount=amount, key=context.idempotency_key)
+            time.sleep(PAUSE_SECONDS)
+            return f"Did {ref}. ".ljust(amount, "x")
+
+        act.__name__ = name
+        return tool(**options)(act)
+
+    tools = [
+        acting("look", effect="read"),
+        acting("upsert", effect="idempotent"),
+        acting("charge", effect="once"),
+        acting("refund", effect="once", approval=Approval(approvers=["finance"])),
+    ]
+
+    def agent(name, **options):
+        return Agent(name, MODEL, f"You are the {name}.", tools=tools, stream_timeout="5s", **options)
+
+    return [agent("desk", subagents=[agent("analyst")]), agent("reader", window=Window(compact_at=6_000))]
+
+
+async def serve(folder, address):
+    asyncio.get_running_loop().add_reader(multiprocessing.parent_process().sentinel, os._exit, 0)
+    async with working(App(agents(Ledger(folder))), await connected(address), store=SwitchedStore(folder)):
+        (folder / f"{os.getpid()}.ready").touch()
+        await asyncio.Event().wait()
+
+
+async def connected(address):
+    """The server may be down just as a worker starts."""
+    while True:
+        try:
+            return await Client.connect(address)
+        except RuntimeError:
+            await asyncio.sleep(0.5)
+
+
+def main(folder, address, model_url):
+    with (folder / "workers.log").open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    logging.basicConfig(format="%(asctime)s %(process)d %(name)s %(message)s")
+    for name in [name for name in os.environ if name.startswith(("TEMPORAL_", "ANTHROPIC_", "SOJOURN_", "OTEL_"))]:
+        del os.environ[name]
+    os.environ.update(ANTHROPIC_BASE_URL=model_url, ANTHROPIC_API_KEY="scripted")
+    asyncio.run(serve(folder, address))
