@@ -3,7 +3,9 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from temporalio import workflow
+from temporalio.client import WorkflowContinuedAsNewError
 from temporalio.worker import (
     Interceptor,
     Replayer,
@@ -102,8 +104,8 @@ def test_a_session_carries_on_from_a_recorded_state(stage, desk, tmp_path):
         ):
             arguments = [{"continues": state}, sessions.task_queue]
             earlier = await client.start_workflow(EarlierRun.run, args=arguments, id=status.id, task_queue=queue)
-            async for _ in earlier.fetch_history_events(wait_new_event=True):
-                pass
+            with pytest.raises(WorkflowContinuedAsNewError):
+                await earlier.result(follow_runs=False)
 
     stage.run(hand_on())
     session = stage.session(status.id)

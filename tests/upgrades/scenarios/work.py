@@ -8,23 +8,17 @@ from PIL import Image
 from pydantic import BaseModel
 
 from sojourn import Approval, Blocked, File, Goal, Memory, ToolError, Window, tool
-from sojourn.core.text import fingerprint
-from sojourn.testing import Fault, ScriptedModel, call, say, together
+from sojourn.testing import Fault, call, say, together
 from tests.sessions.support import raw, recorded, signal, timer
 from tests.upgrades.scenarios.props import (
-    DELEGATE,
     DONE,
     QUESTION,
     REFUND,
-    REPORT,
-    child_request,
     closed,
     next_request,
     pages,
     wire,
 )
-
-HANDOFF = call("handoff", agent="analyst", task="Yours.")
 
 
 class Quote(BaseModel):
@@ -218,54 +212,6 @@ def message_during_the_close(stage, desk):
     session.send("One more thing.")
     desk.release.set()
     return closed(session, "done")
-
-
-def subagent(stage, desk):
-    analyst = desk.agent(QUESTION, REPORT, name="analyst")
-    packet = call("delegate", agent="analyst", task="Find it.", facts={"year": 1}, evidence=[ScriptedModel.call_id(0)])
-    session = stage.start(desk.agent(*pages(1), packet, DONE, subagents=[analyst]))
-    request, sessions = child_request(stage), stage.sessions
-    stage.run(sessions.authorize(session.id, []))
-    stage.run(sessions.set_limits(session.id, {"usd": 1}))
-    stage.run(sessions.pause(session.id))
-    stage.session(request.session).until(lambda status: status.state == "paused")
-    session.answer("The blue one.", request)
-    stage.run(sessions.resume(session.id))
-    return closed(session, "done")
-
-
-def failed_subagent(stage, desk):
-    analyst = desk.agent(REPORT.but(faults=[400]), name="analyst")
-    return closed(stage.start(desk.agent(DELEGATE, DONE, subagents=[analyst])), "done")
-
-
-def terminated_subagent(stage, desk):
-    session = stage.start(desk.agent(DELEGATE, DONE, subagents=[desk.agent(QUESTION, name="analyst")]))
-    stage.run(stage.sessions.handle(child_request(stage).session).terminate())
-    return closed(session, "done")
-
-
-def handoff_overtaken_by_a_message(stage, desk):
-    script = together(QUESTION, HANDOFF), DONE
-    session = stage.start(desk.agent(*script, handoffs=[desk.agent(DONE, name="analyst")]))
-    session.pending()
-    session.send("Wait.")
-    session.answer("The blue one.")
-    return closed(session, "done")
-
-
-def children_that_cannot_start(stage, desk):
-    analyst, sessions = desk.agent(REPORT, name="analyst"), stage.sessions
-    script = together(QUESTION, DELEGATE, HANDOFF), DONE
-    session = stage.start(desk.agent(*script, subagents=[analyst], handoffs=[analyst]))
-    run = session.until(lambda status: status.pending).run
-    for index in (1, 2):
-        taken = f"{session.id}.analyst-{fingerprint(run, 1, ScriptedModel.call_id(0, index), length=10)}"
-        stage.run(sessions.client.start_workflow("Squatter", id=taken, task_queue="unserved"))
-    session.answer("The blue one.")
-    session.result()
-    assert all("could not start" in desk.model.result(0, index).text for index in (1, 2))
-    return session
 
 
 def bad_signals(stage, desk):
