@@ -67,18 +67,19 @@ async def open_session(scene: Scene, task: Open) -> Opened:
 async def _started(scene: Scene, task: Open, agent: Agent, *, duplicate: bool) -> Started:
     given, origin, limits = task.input, task.input.origin, _limits(task, agent)
     content = Content() if duplicate else await from_message(scene, given.message, given.upload)
+    stranded: list[Content] = []
     if given.event:
-        origin = await Threads(scene.journal.store).end_before(task.slot.journal, agent.name, given.owner)
+        origin, stranded = await Threads(scene.journal.store).end_before(task.slot.journal, agent.name, given.owner)
     source = origin and await Journal(scene.journal.store, origin.journal).view(origin.window, origin.entries)
     packet = source and origin and next((d for d in source.in_step(Dispatched) if d.call == origin.call), None)
     if packet:
         content = Content(text=packet.task)
     name = "task" if packet or not origin else f"message-{task.slot.journal.run[-8:]}"
-    message = Message(id=name, by=given.by, content=await fitted_message(scene, content, agent))
+    message = Message(id=name, by=given.by, content=await fitted_message(scene, _joined(*stranded, content), agent))
     if origin and source and packet:
         opening = await _from_packet(scene, agent, origin, source, packet, message)
     elif origin and source:
-        opening = await _from_checkpoint(scene, origin, source, message if content.text or content.files else None)
+        opening = await _from_checkpoint(scene, origin, source, message if message.content != Content() else None)
     else:
         opening = await _from_input(scene, task, agent, message)
     # A fork's hooks are shown only its own message, so it must not be a way in for one that they refused.
@@ -95,6 +96,11 @@ async def _started(scene: Scene, task: Open, agent: Agent, *, duplicate: bool) -
         opening=opening,
         refusal=refusal,
     )
+
+
+def _joined(*parts: Content) -> Content:
+    files = [file for part in parts for file in part.files or ()]
+    return Content(text="\n\n".join(part.text for part in parts if part.text), files=files or None)
 
 
 def _limits(task: Open, agent: Agent) -> Limits:

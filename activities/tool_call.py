@@ -166,7 +166,8 @@ async def _interrupted(
     if task.effect != "read":
         # To have the call run again is to approve it again, so the same people decide.
         asked = [opened.request for opened in call.scene.view.in_step(Requested) if opened.call == call.id]
-        reason = f"{detail.rstrip('.')}. Check whether it took effect, or still could: it is not run again unless you say so."
+        advice = "Check whether it took effect, or still could: it is not run again unless you say so."
+        reason = f"{detail.rstrip('.')}. {advice}"
         approvers = asked[-1].approvers if asked else None
         interrupted.gate = await call.gate("unknown", Approval(approvers=approvers, reason=reason))
     return interrupted

@@ -3,7 +3,10 @@
 Both outlive Temporal's retention. A receipt holds no content, so it outlives erasure too.
 """
 
-from sojourn.core.events import Started
+from typing import NamedTuple
+
+from sojourn.core.brief import Content
+from sojourn.core.events import Received
 from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.text import fingerprint
 from sojourn.journal import stored
@@ -19,6 +22,17 @@ def message_id(agent: str, event_id: str) -> str:
     return _EVENT + fingerprint(agent, event_id, length=32)
 
 
+def is_event(message: str) -> bool:
+    return message.startswith(_EVENT)
+
+
+class Ancestry(NamedTuple):
+    origin: Origin | None
+    """None if there is nothing to carry on."""
+    stranded: list[Content]
+    """Messages that were sent to the sessions passed over, and never answered."""
+
+
 class Threads:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -30,29 +44,38 @@ class Threads:
 
     async def take(self, message: str | None, session: JournalId) -> bool:
         """Write the receipt for a message that is an event. False if another session had the event first."""
-        if message is None or not message.startswith(_EVENT):
+        if message is None or not is_event(message):
             return True
         return await self._store.create(_key(message), session.encode()) or await self.taker(message) == session
 
-    async def end_before(self, session: JournalId, agent: str, owner: str | None) -> Origin | None:
-        """The very end of the last session with this one's id. None if there is nothing that it may carry on."""
+    async def end_before(self, session: JournalId, agent: str, owner: str | None) -> Ancestry:
+        """Where the last session with this one's id left off.
+
+        One whose start a hook blocked is passed over, since a fork would show the model what was blocked.
+        """
+        stranded: list[Content] = []
         for card in reversed(await Cards(self._store).of(session.session)):
             if card.journal == session:
                 continue
             if card.erased_at or (card.agent, card.owner) != (agent, owner):
                 break
-            if end := await self._end_of(card.journal):
-                return end
-        return None
+            journal = Journal(self._store, card.journal)
+            if not getattr((await journal.read(0)).event, "blocked", None):
+                return Ancestry(await _end_of(journal), stranded)
+            stranded = [*await _messages_in(journal), *stranded]
+        return Ancestry(None, stranded)
 
-    async def _end_of(self, journal: JournalId) -> Origin | None:
-        """None if a hook blocked its start, since a fork would show the model what was blocked."""
-        window = length = 0
-        async for entry in stored.entries(Journal(self._store, journal)):
-            if isinstance(entry.event, Started) and entry.event.blocked:
-                return None
-            window, length = entry.position if entry.opens_window else window, entry.position + 1
-        return Origin(kind="fork", journal=journal, window=window, entries=length)
+
+async def _end_of(journal: Journal) -> Origin:
+    window = length = 0
+    async for entry in stored.entries(journal):
+        window, length = entry.position if entry.opens_window else window, entry.position + 1
+    return Origin(kind="fork", journal=journal.name, window=window, entries=length)
+
+
+async def _messages_in(journal: Journal) -> list[Content]:
+    received = [entry.event.content async for entry in stored.entries(journal) if isinstance(entry.event, Received)]
+    return [Content(text=await journal.whole_text(content), files=content.files) for content in received]
 
 
 def _key(message: str) -> str:

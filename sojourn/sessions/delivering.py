@@ -96,7 +96,8 @@ class Delivering(Starting):
     ) -> tuple[JournalId, Outcome]:
         """Raises AlreadyStarted or NotFound if the holder is no longer as it was seen."""
         if holder:
-            if (start.if_running if holder.open_run else start.if_closed) == "ignore":
+            wanted = start.if_running if holder.open_run else start.if_closed
+            if wanted == "ignore" and holder.agent == given.agent:
                 return holder.journal, "ignored"
             await self._require_same_thread(holder, given)
         async with carrying(self.store, start.message, start.files) as (text, upload):
@@ -107,7 +108,7 @@ class Delivering(Starting):
                     await run.signal(message.name, contracts.pack(message))
                 return holder.journal, "sent"
             given = given.model_copy(update={"message": clean(text), "upload": upload})
-            journal = await self.launch(session, given, reuse_id=holder is not None)
+            journal = await self._launch(session, given, reuse_id=holder is not None)
             return journal, "continued" if holder else "started"
 
     async def _require_same_thread(self, holder: _Holder, given: SessionInput) -> None:

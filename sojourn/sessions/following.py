@@ -59,6 +59,11 @@ class Following(Reading):
                 if change.done():
                     status = change.result() or status
                     change = asyncio.ensure_future(anext(statuses, None))
+                if status.journal != journal.name:  # The id has passed to a thread's next session.
+                    async for entry in _written(journal, position):
+                        if item := item_of(entry):
+                            yield item
+                    journal, position, draft = self.journal(status.journal), 0, None
         finally:
             change.cancel()
             await asyncio.gather(change, return_exceptions=True)

@@ -91,6 +91,11 @@ class Reading(Base):
             raise no_such_session(session)
         return await self._from_card(cards[-1])
 
+    async def is_elsewhere(self, session: str) -> bool:
+        """Whether it runs on another task queue, and so belongs to another app."""
+        described = await self._describe(session)
+        return described is not None and described.task_queue != self.task_queue
+
     async def ask_worker(self, session: str) -> Status | None:
         with suppress(RPCError, WorkflowQueryFailedError):
             answer = await self.handle(session).query("status", result_type=RawValue, rpc_timeout=WORKER_PATIENCE)

@@ -40,7 +40,7 @@ class Starting(Reading):
         session = start.id or new_id(agent)
         await self._require_unused(session)
         async with carrying(self.store, start.message, start.files) as (text, upload):
-            await self.launch(session, start.as_input(agent, {"message": text, "upload": upload, "by": by}))
+            await self._launch(session, start.as_input(agent, {"message": text, "upload": upload, "by": by}))
         return session
 
     async def fork(
@@ -63,7 +63,7 @@ class Starting(Reading):
         source = await self.published(session)
         fork = new_id(source.agent) if id is None else session_id(id)
         await self._require_unused(fork)
-        origin = await self.origin_in(source, at=at, clean=clean)
+        origin = await self._origin_in(source, at=at, clean=clean)
         async with carrying(self.store, message, files) as (text, upload):
             given = {
                 "agent": source.agent,
@@ -72,10 +72,10 @@ class Starting(Reading):
                 "message": text,
                 "upload": upload,
             }
-            await self.launch(fork, parse(SessionInput, given | {"limits": limits, "keep_open": keep_open, "by": by}))
+            await self._launch(fork, parse(SessionInput, given | {"limits": limits, "keep_open": keep_open, "by": by}))
         return fork
 
-    async def origin_in(self, source: Status, *, at: int | None = None, clean: bool = False) -> Origin:
+    async def _origin_in(self, source: Status, *, at: int | None = None, clean: bool = False) -> Origin:
         """With no checkpoint, a closed session is taken from its very end, unanswered messages included."""
         finder, latest, window, length = CheckpointFinder(), 0, 0, 0
         # A change of grants that the source has taken must be in its journal before the fork reads that.
@@ -99,7 +99,7 @@ class Starting(Reading):
             clean=clean,
         )
 
-    async def launch(self, session: str, given: SessionInput, *, reuse_id: bool = False) -> JournalId:
+    async def _launch(self, session: str, given: SessionInput, *, reuse_id: bool = False) -> JournalId:
         """With `reuse_id`, the session may take the id of one that has closed."""
         if not self._registered:
             await register_search_attributes(self.client)

@@ -8,10 +8,11 @@ from sojourn.agent.agent import Agent
 from sojourn.agent.calling import call
 from sojourn.agent.tools import BaseTool
 from sojourn.core.errors import NotFound, Refused
-from sojourn.core.operations import Decision, Operation, SendMessage
+from sojourn.core.operations import Approve, Decision, Operation, SendMessage
 from sojourn.core.status import Pending, Status
 from sojourn.core.text import fingerprint
 from sojourn.core.wire import Json, parse
+from sojourn.journal.threads import is_event
 from sojourn.sessions.client import Sessions
 from sojourn.sessions.listing import Page
 from sojourn.web.identity import Identity
@@ -26,9 +27,9 @@ class Access:
     identity: Identity
 
     async def session(self, session: str) -> "Session":
-        """Another owner's session cannot be told from one that does not exist."""
+        """Another owner's session, or another app's, cannot be told from one that does not exist."""
         try:
-            status = await self._sessions.published(session)
+            status = None if await self._sessions.is_elsewhere(session) else await self._sessions.published(session)
         except (NotFound, Refused):
             status = None
         if status is None or not self.identity.sees(status.owner):
@@ -95,11 +96,15 @@ class Session(Reader):
         fields["by"] = self.identity.name
         if issubclass(kind, Decision):
             request = await self.request_to_decide(fields["id"])
+            if kind is Approve and request.whole:
+                raise Refused("This server cannot read the whole request; set its SOJOURN_STORE to the workers'.")
             fields["groups"] = self.identity.groups_for(request) or None
             await self._check_edit(request, fields.get("arguments"))
         else:
             self.require_operator()
         is_message = kind is SendMessage
+        if is_message and is_event((fields.get("id") or "").strip()):
+            raise Invalid("id: those that begin with event: are kept for triggers; choose another")
         with checking_input():
             # `send` takes a longer text than the operation does, and checks its length itself.
             parse(kind, fields | ({"text": fields["text"].strip()[:1]} if is_message else {}))

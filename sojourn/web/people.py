@@ -7,6 +7,7 @@ import secrets
 
 from fastapi import FastAPI
 
+from sojourn.agent.tools import BaseTool
 from sojourn.core.errors import AppError, SojournError
 from sojourn.web import tokens
 from sojourn.web.addresses import with_query
@@ -29,6 +30,8 @@ def mount(service: FastAPI, *, dev: bool = False) -> str | None:
     if dev_token:
         identities[dev_token] = Developer(_local_user(), operator=True)
     identify = getattr(service.state.app.module, "identify", None)
+    if isinstance(identify, BaseTool):
+        identify = None  # A tool that happens to have the name.
     if identify is not None and not callable(identify):
         raise AppError("The app's `identify` must be a function from a request to an Identity or None.")
     service.state.door = Door(tokens.Tokens(identities), identify, dev_token)

@@ -138,7 +138,7 @@ def test_every_run_goes_and_none_of_a_later_session_with_the_same_id(restless, d
     agent = desk.agent(*(call("page", number=n) for n in range(3)), say("Done."))
     session = closed(restless, agent, id=f"it's {restless.sessions.task_queue}")
     first, runs = session.result().journal, {history.run_id for history in histories(restless, session)}
-    restless.run(restless.sessions.launch(session.id, SessionInput(agent="desk", message="Go."), reuse_id=True))
+    restless.run(restless.sessions._launch(session.id, SessionInput(agent="desk", message="Go."), reuse_id=True))
     second = session.result().journal
     assert len(restless.run(Runs(restless.sessions.client, first).all())) == len(runs) > 2
     assert [other.run for other in restless.run(restless.sessions.plan_erasure(session.id)).namesakes] == [first.run]

@@ -206,3 +206,23 @@ def test_start_follows_the_same_rule(stage, name):
     assert heard(stage, name) == ["<one>", "<two>"]
     with pytest.raises(Refused, match="is taken"):
         stage.start(desk, "<three>", id=name)
+
+
+def test_an_event_sent_to_a_session_that_a_hook_then_blocks_is_not_lost(stage, name, deliver):
+    def screen(event):
+        if event.kind == "start" and event.text == "<bad>":
+            raise Blocked("No.")
+
+    assert [stage.run(deliver(text)) for text in ("<bad>", "<one>")] == ["started", "sent"]
+    stage.serve(desk := agent(hooks=[screen]))
+    assert stage.session(name).result().stop_reason == "refused"
+    stage.run(deliver("<two>"))
+    stage.session(name).result()
+
+    assert [desk.model.prompts[-1].text.count(text) for text in ("<bad>", "<one>", "<two>")] == [0, 1, 1]
+
+
+def test_another_agents_event_with_the_same_session_id_is_refused_and_not_dropped(stage, deliver):
+    stage.run(deliver("<one>"))
+    with pytest.raises(Refused, match="has another agent"):
+        stage.run(deliver("<two>", to="other", if_running="ignore"))

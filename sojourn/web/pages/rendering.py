@@ -16,7 +16,7 @@ Notice = Literal["held", "sent"]
 
 _NOTICE_COOKIE = "sojourn_notice"
 _NOTICES = {
-    "held": "Saved. No worker is running just now, so it takes effect when one is.",
+    "held": "Saved. No worker is running just now, so it takes effect when one is. A request's first decision stands.",
     "sent": "Done. It takes effect at the session's next step.",
 }
 
