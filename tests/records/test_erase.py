@@ -135,7 +135,7 @@ def test_a_session_that_never_opened_is_found_and_its_upload_goes(stage, desk):
 
 
 def test_every_run_goes_and_none_of_a_later_session_with_the_same_id(restless, desk):
-    agent = desk.agent(*(call("page", number=n) for n in range(3)), say("Done."))
+    agent = desk.agent(*(call("page", number=n) for n in range(9)), say("Done."))
     session = closed(restless, agent, id=f"it's {restless.sessions.task_queue}")
     first, runs = session.result().journal, {history.run_id for history in histories(restless, session)}
     restless.run(restless.sessions._launch(session.id, SessionInput(agent="desk", message="Go."), reuse_id=True))
