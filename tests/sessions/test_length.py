@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
+import pytest
 from sojourn.activities.deployment import Deployment
 from sojourn.activities.registry import activities_of
-import pytest
 from temporalio.testing import ActivityEnvironment
 
 from sojourn import Window

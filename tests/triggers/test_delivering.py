@@ -128,14 +128,14 @@ def test_a_sender_that_stalls_through_a_whole_session_harms_nothing(stage, name,
     stage.serve(desk := agent())
     stage.run(deliver("<one>"))
     stage.session(name).result()
-    launch = other_sender.launch
+    launch = other_sender._launch
 
     async def launch_late(*arguments, **options):
         await deliver("<two>")
         await stage.sessions.result(name)
         return await launch(*arguments, **options)
 
-    other_sender.launch = launch_late
+    other_sender._launch = launch_late
     stage.run(deliver(stalled, other_sender))
 
     assert stage.session(name).result().stop_reason == "done"
