@@ -10,8 +10,10 @@ from sojourn.core.checkpoints import Checkpoint, CheckpointFinder
 from sojourn.core.entries import Entry, Unreadable
 from sojourn.core.errors import NotFound
 from sojourn.core.events import Received, Replied, Returned, Started, Summarised
+from sojourn.core.inputs import Origin
 from sojourn.core.text import to_json
 from sojourn.core.window.view import View, deeds_in
+from sojourn.journal import stored
 from sojourn.journal.journal import READ_AHEAD, Journal
 
 
@@ -20,6 +22,15 @@ async def checkpoints(entries: AsyncIterator[Entry]) -> AsyncIterator[Checkpoint
     async for entry in entries:
         if checkpoint := finder.after(entry):
             yield checkpoint
+
+
+async def end_of(journal: Journal) -> tuple[Origin, int]:
+    """A fork from the journal's very end, and the number of its latest checkpoint."""
+    finder, latest, window, length = CheckpointFinder(), 0, 0, 0
+    async for entry in stored.entries(journal):
+        latest = checkpoint.number if (checkpoint := finder.after(entry)) else latest
+        window, length = entry.position if entry.opens_window else window, entry.position + 1
+    return Origin(kind="fork", journal=journal.name, window=window, entries=length), latest
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from sojourn.core.brief import Content
 from sojourn.core.events import Received
 from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.text import fingerprint
-from sojourn.journal import stored
+from sojourn.journal import past, stored
 from sojourn.journal.cards import Cards
 from sojourn.journal.journal import Journal
 from sojourn.store import Store, segment
@@ -61,16 +61,10 @@ class Threads:
                 break
             journal = Journal(self._store, card.journal)
             if not getattr((await journal.read(0)).event, "blocked", None):
-                return Ancestry(await _end_of(journal), stranded)
+                end, _ = await past.end_of(journal)
+                return Ancestry(end, stranded)
             stranded = [*await _messages_in(journal), *stranded]
         return Ancestry(None, stranded)
-
-
-async def _end_of(journal: Journal) -> Origin:
-    window = length = 0
-    async for entry in stored.entries(journal):
-        window, length = entry.position if entry.opens_window else window, entry.position + 1
-    return Origin(kind="fork", journal=journal.name, window=window, entries=length)
 
 
 async def _messages_in(journal: Journal) -> list[Content]:

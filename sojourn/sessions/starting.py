@@ -12,7 +12,6 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from sojourn.agent.files import File
 from sojourn.agent.start import Start, session_id
 from sojourn.core import contracts, visibility
-from sojourn.core.checkpoints import CheckpointFinder
 from sojourn.core.durations import DurationLike
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.inputs import WORKFLOW_TYPE, JournalId, Origin, SessionInput
@@ -20,7 +19,7 @@ from sojourn.core.limits import Limits
 from sojourn.core.status import Status
 from sojourn.core.text import label
 from sojourn.core.wire import parse
-from sojourn.journal import stored
+from sojourn.journal import past
 from sojourn.runtime.attributes import register_search_attributes
 from sojourn.sessions.base import temporal_errors
 from sojourn.sessions.reading import Reading
@@ -77,27 +76,18 @@ class Starting(Reading):
 
     async def _origin_in(self, source: Status, *, at: int | None = None, clean: bool = False) -> Origin:
         """With no checkpoint, a closed session is taken from its very end, unanswered messages included."""
-        finder, latest, window, length = CheckpointFinder(), 0, 0, 0
         # A change of grants that the source has taken must be in its journal before the fork reads that.
         while source.state != "closed" and (live := await self.ask_worker(source.id)) and live.unrecorded:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
-        async for entry in stored.entries(self.journal(source.journal)):
-            latest = checkpoint.number if (checkpoint := finder.after(entry)) else latest
-            window, length = entry.position if entry.opens_window else window, entry.position + 1
-        if not length and source.entries:
+        end, latest = await past.end_of(self.journal(source.journal))
+        if not end.entries and source.entries:
             raise self.journal(source.journal).missing(0)
-        if not length:
+        if not end.entries:
             raise NotFound(f"Session {source.id} has not begun, so it has no checkpoint to fork from.")
         if at is not None and not 0 <= at <= latest:
             raise NotFound(f"Session {source.id} has no checkpoint {at}; they run from 0 to {latest}.")
-        return Origin(
-            kind="fork",
-            journal=source.journal,
-            window=window,
-            entries=length,
-            checkpoint=at if at is not None or source.state == "closed" else latest,
-            clean=clean,
-        )
+        checkpoint = at if at is not None or source.state == "closed" else latest
+        return end.model_copy(update={"checkpoint": checkpoint, "clean": clean})
 
     async def _launch(self, session: str, given: SessionInput, *, reuse_id: bool = False) -> JournalId:
         """With `reuse_id`, the session may take the id of one that has closed."""
