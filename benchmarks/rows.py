@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from statistics import mean, median
 
 from benchmarks.workload import Json
@@ -159,10 +158,9 @@ def workspace(figures: Json) -> Iterator[Row]:
 
     stored = [size + JOURNAL_BYTES for size in figures["stored_bytes"]]
     allowed = [2 * size + 4000 for size in figures["changed_bytes"]]
-    worst = max(total / budget for total, budget in zip(accumulate(stored), accumulate(allowed), strict=True))
-    target = Target(worst, f"{TIMES} twice the changed files plus 4 KB, as running totals at their closest", at_most=1)
-    label = f"{files}: mean stored for a later command (the largest, a merge: {number(max(stored) / 1000)} KB)"
-    yield _ours(label, mean(stored) / 1000, " KB", target)
+    worst = max(size / budget for size, budget in zip(stored, allowed, strict=True))
+    target = Target(worst, f"{TIMES} twice the changed file plus 4 KB, for the command that came closest", at_most=1)
+    yield _ours(f"{files}: mean stored for each of {steps} later commands", mean(stored) / 1000, " KB", target)
     for name, where in stores.items():
         label = f"A file of {figures['big_file_mb']:,} MB, {where}: more memory while it is stored and restored"
         yield _ours(label, figures["memory_mb"][name], " MB", Target(figures["memory_mb"][name], " MB", at_most=300))

@@ -77,22 +77,23 @@ async def test_a_fork_needs_nothing_of_its_source(workspace):
     assert described(workspace.root / "fork") == tree
 
 
-@pytest.mark.parametrize(("size", "most_requests"), [(10, 30), (10_000, 45)])
-async def test_merging_keeps_restores_short_and_the_total_within_its_budget(workspace, size, most_requests):
+@pytest.mark.parametrize("mean_size", [2_000, 10_000])
+async def test_merging_keeps_restores_short_and_each_save_within_its_budget(workspace, mean_size):
+    dice = random.Random(mean_size)
     async with workspace.step() as folder:
         write(folder, {f"src/module_{number}.py": noise(10) for number in range(50)})
-    budget = workspace.store.size
     for number in range(200):
+        size, before = round(dice.expovariate(1 / mean_size)), workspace.store.size
+        kinds = noise(size), noise(size).hex().encode(), f"line {number}\n".encode() * size
         async with workspace.step() as folder:
-            write(folder, {f"src/new_{number}.py": noise(size)})
-        budget += 2 * size + merging.ALLOWANCE_BYTES
-        assert workspace.store.size <= budget
-    assert (await cost_of_a_restore(workspace))[0] <= most_requests
+            write(folder, {f"src/new_{number}.py": dice.choice(kinds)[:size]})
+        assert workspace.store.size - before <= 2 * size + merging.ALLOWANCE_BYTES
+    assert (await cost_of_a_restore(workspace))[0] <= 70
     assert await workspace.cold() == described(folder)
 
 
-async def test_with_no_credit_at_all_a_restore_is_still_bounded(workspace, monkeypatch):
-    for name, value in {"earned": lambda changes: 0, "MAX_SMALL_PACKS": 16, "MAX_LAYERS": 6}.items():
+async def test_with_no_budget_at_all_a_restore_is_still_bounded(workspace, monkeypatch):
+    for name, value in {"budget": lambda changes: 0, "MAX_SMALL_PACKS": 16, "MAX_LAYERS": 6}.items():
         monkeypatch.setattr(merging, name, value)
     for number in range(80):
         async with workspace.step() as folder:
@@ -172,8 +173,8 @@ async def test_a_forged_manifest_writes_nothing(workspace, entries):
         return text.replace("OUTSIDE", str(workspace.root))
 
     entries = {placed(path): entry._replace(target=placed(entry.target)) for path, entry in entries.items()}
-    packs = {chunk.pack: Pack(1, "0") for entry in entries.values() for chunk in entry.chunks}
-    data = workspace.store.objects[f"{PREFIX}/forged"] = objects.encode(Manifest(None, 0, packs, entries), b"")
+    packs = {chunk.pack: Pack(1, 1, "0") for entry in entries.values() for chunk in entry.chunks}
+    data = workspace.store.objects[f"{PREFIX}/forged"] = objects.encode(Manifest(None, packs, entries), b"")
     with pytest.raises(Unreadable, match="forged, which holds workspace files, is damaged"):
         await workspace.cold(Snapshot(name="forged", digest=digest_of(data)))
     assert described(workspace.root) == {}

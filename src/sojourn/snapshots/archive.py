@@ -156,7 +156,7 @@ def _stacked(chain: list[tuple[Manifest, Layer]]) -> Tree:
     folders = {"", *(path for path, entry in entries.items() if entry.kind == "folder")}
     if not all(parent_of(path) in folders for path in entries):
         raise ValueError  # It would be written through a link.
-    return Tree(entries, packs, tuple(layer for _, layer in chain), chain[-1][0].credit)
+    return Tree(entries, packs, tuple(layer for _, layer in chain))
 
 
 def _make_empty(folder: Path) -> None:

@@ -33,7 +33,6 @@ class LaterFormat(ValueError):
 
 class Manifest(NamedTuple):
     parent: Snapshot | None
-    credit: int
     packs: Mapping[str, Pack]
     entries: Mapping[str, Entry | None]
     """None where the parent's entry is gone."""
@@ -42,7 +41,7 @@ class Manifest(NamedTuple):
 def packed(content: bytes) -> tuple[Pack, bytes]:
     """With its frame."""
     frame = _compress(content) if content else b""
-    return Pack(len(content), digest_of(frame)), frame
+    return Pack(len(content), len(frame), digest_of(frame)), frame
 
 
 def encode(manifest: Manifest | None, frame: bytes) -> bytes:
@@ -63,7 +62,7 @@ def pack_in(data: bytes, expected: Pack | None) -> memoryview:
     """With nothing `expected`, the caller has to check each chunk."""
     frame = memoryview(data)[_HEADER.size + manifest_bytes(data) :]
     content = _decompress(frame, PACK_BYTES)
-    _require(expected is None or expected == (len(content), digest_of(frame)))
+    _require(expected is None or expected == (len(content), len(frame), digest_of(frame)))
     return memoryview(content)
 
 
@@ -77,12 +76,12 @@ def manifest_in(data: bytes) -> Manifest:
     listed = data[_HEADER.size : _HEADER.size + manifest_bytes(data)]
     with _as_value_error():
         lines = map(json.loads, _decompress(listed, MAX_MANIFEST_BYTES).split(b"\n"))
-        parent, credit, listed_packs = next(lines)
-        packs = {name: Pack(int(size), digest) for name, (size, digest) in listed_packs}
+        parent, listed_packs = next(lines)
+        packs = {name: Pack(int(size), int(stored), digest) for name, (size, stored, digest) in listed_packs}
         _require(all(map(is_key, packs)) and (parent is None or is_key(parent[0])))
         sizes = [(name, pack.size) for name, pack in packs.items()]
         entries = {_path(row[0]): _entry(sizes, *row[1:]) if row[1:] else None for line in lines for row in line}
-        return Manifest(parent and Snapshot(name=parent[0], digest=parent[1]), int(credit), packs, entries)
+        return Manifest(parent and Snapshot(name=parent[0], digest=parent[1]), packs, entries)
 
 
 def _lines(manifest: Manifest) -> Iterator[bytes]:
@@ -95,7 +94,7 @@ def _lines(manifest: Manifest) -> Iterator[bytes]:
         return [path, entry.kind, entry.mode, entry.mtime_ns, entry.target, chunks]
 
     parent, paths = manifest.parent, list(manifest.entries)
-    yield _line([parent and (parent.name, parent.digest), manifest.credit, list(manifest.packs.items())])
+    yield _line([parent and (parent.name, parent.digest), list(manifest.packs.items())])
     for start in range(0, len(paths), ENTRIES_A_LINE):
         yield _line([row(path) for path in paths[start : start + ENTRIES_A_LINE]])
 

@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from functools import partial
 from stat import S_ISDIR, S_ISGID, S_ISLNK, S_ISUID
 
 from sojourn.core.workspace import Snapshot
@@ -98,26 +99,39 @@ class Save:
         for chunk in self._chunks.values():
             used[chunk.pack] += chunk.size
         self._live = live = {pack: size for pack, size in used.items() if pack in self._base.packs}
-        merged = set(merging.packs_to_merge(self._entries, self._base.packs, live, self._spare_credit()))
-        if not merged:
+        if not live:
             return
+        choose = partial(merging.packs_to_merge, self._entries, self._base.packs, live)
+        closed, filled = self._closed, len(self._filling)
+        moved = yield from self._copy(set(choose(self._spare(self._packed()))))
+        if moved and self._closed == closed and self._spare(self._packed()) < 0:
+            # Unlike kinds of data can take more room together than apart. Only what cannot wait is then merged.
+            del self._filling[filled:]
+            moved = yield from self._copy(set(choose(0)))
+        for path in self._moved:
+            entry = self._entries[path]
+            self._entries[path] = entry._replace(chunks=tuple(moved.get(c.digest, c) for c in entry.chunks))
+        self._chunks |= moved
+
+    def _copy(self, packs: set[str]) -> Generator[Filled, None, dict[str, Chunk]]:
+        """Returns where those packs' chunks now are, by digest."""
         moved: dict[str, Chunk] = {}
-        for path, entry in self._entries.items():
-            positions = defaultdict(list)
-            for index, chunk in enumerate(entry.chunks):
-                if chunk.pack in merged:
-                    positions[chunk.digest].append(index)
+        self._moved.clear()
+        for path, entry in self._entries.items() if packs else ():
+            positions = {chunk.digest: index for index, chunk in enumerate(entry.chunks) if chunk.pack in packs}
             if not positions:
                 continue
             with self._folder.reading(path, self._stamps[path][0]) as fd:
                 self._stamps[path] = file_stamp(os.fstat(fd))
-                for digest, (index, *_) in positions.items():
+                for digest, index in positions.items():
                     if digest not in moved and digest_of(data := _chunk_at(fd, index)) == digest:
                         yield from self._make_room(len(data))
                         moved[digest] = self._add(digest, data)
-            self._entries[path] = entry._replace(chunks=tuple(moved.get(c.digest, c) for c in entry.chunks))
             self._moved.add(path)
-        self._chunks |= moved
+        return moved
+
+    def _packed(self) -> Pack:
+        return objects.packed(bytes(self._filling))[0]
 
     def _contents(self, path: str) -> Iterator[bytes]:
         with self._folder.reading(path, self._stamps[path][0]) as fd:
@@ -129,33 +143,25 @@ class Save:
 
     def _compose(self) -> tuple[str, bytes, Tree]:
         paths, layers = self.changed | self._moved, self._base.layers
-        keep = merging.layers_to_keep(layers, len(paths), len(self._entries), self._spare_credit())
-        paths = paths.union(*(layer.paths for layer in layers[keep:])) if keep else set(self._entries)
-        listed = {path: self._entries.get(path) for path in sorted(paths)}
         name, content = self._close_pack()
         self._packs[name], frame = objects.packed(content)
+        keep = merging.layers_to_keep(layers, paths, len(self._entries), self._spare(self._packs[name]))
+        paths = paths.union(*(layer.paths for layer in layers[keep:])) if keep else set(self._entries)
+        listed = {path: self._entries.get(path) for path in sorted(paths)}
         known = {**self._base.packs, **self._packs}
         packs = {chunk.pack: known[chunk.pack] for entry in listed.values() if entry for chunk in entry.chunks}
         parent = layers[keep - 1].snapshot if keep else None
 
-        manifest = Manifest(parent, 0, packs, listed)
-        data = objects.encode(manifest, frame)
-        # The first snapshot earns nothing. Recording the credit takes a few bytes of it.
-        if layers and (credit := self._credit() - len(data) - 16) > 0:
-            manifest = manifest._replace(credit=credit)
-            data = objects.encode(manifest, frame)
+        data = objects.encode(Manifest(parent, packs, listed), frame)
         layer = Layer(Snapshot(name=name, digest=digest_of(data)), frozenset(paths), objects.manifest_bytes(data))
         in_use = {key: pack for key, pack in known.items() if key in self._live or key in self._packs}
-        return name, data, Tree(self._entries, in_use, (*layers[:keep], layer), manifest.credit, self._chunks)
+        return name, data, Tree(self._entries, in_use, (*layers[:keep], layer), self._chunks)
 
-    def _credit(self) -> int:
+    def _spare(self, last: Pack) -> int:
+        """What will be left of the budget, after that pack and the list of changes."""
         changes = ((self._base.entries.get(path), self._entries.get(path)) for path in self.changed)
-        return self._base.credit + merging.earned(changes) - self._stored_bytes
-
-    def _spare_credit(self) -> int:
-        """What will be left for certain, after all that is yet to be stored."""
         listing = sum(merging.listing_bytes(path, self._entries.get(path)) for path in self.changed | self._moved)
-        return self._credit() - len(self._filling) - listing - merging.HEADER_BYTES
+        return merging.budget(changes) - self._stored_bytes - last.stored_bytes - listing - merging.HEADER_BYTES
 
     def _make_room(self, size: int) -> Iterator[Filled]:
         if len(self._filling) + size > PACK_BYTES:

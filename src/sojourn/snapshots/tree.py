@@ -24,8 +24,9 @@ class Chunk(NamedTuple):
 class Pack(NamedTuple):
     size: int
     """Before compression."""
+    stored_bytes: int
     digest: str
-    """After it."""
+    """These two are after it."""
 
 
 class Entry(NamedTuple):
@@ -65,8 +66,6 @@ class Tree:
     packs: Mapping[str, Pack] = field(default_factory=dict)
     layers: tuple[Layer, ...] = ()
     """The oldest first."""
-    credit: int = 0
-    """The bytes that earlier saves could have stored and did not. Merging spends them."""
     chunks: Mapping[str, Chunk] | None = None
     """`chunks_of(entries)`, where it has been worked out."""
 
