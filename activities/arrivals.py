@@ -6,14 +6,13 @@ The workflow's event says how the wait ended for all that it knew. Sealing the m
 from dataclasses import replace
 
 from sojourn.agent.rules import Window
-from sojourn.core.brief import Content
 from sojourn.core.contracts import ToolTask
 from sojourn.core.events import Decided, Event, Interrupted, Launched, Returned
 
 from .approvals import ToolCall
 from .deployment import Deployment
 from .file_limits import FileLimits
-from .launches import mailbox_of
+from .launches import mailbox_of, recognise_secrets
 from .slots import SlotWriter
 from .tool_call import CallAttempt
 from .workspaces.handle import noting_rollback
@@ -57,7 +56,10 @@ async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) 
 
     # A call that was lost left no launch. One that an operator answered by a raw signal has no result in the store.
     rule = launch or view.boundary.rules.tools.get(call.name)
-    content = Content(text=redactor.text(result.content.text), files=result.content.files) if result else event.content
+    content = result.content if result else event.content
+    if launch:
+        await recognise_secrets(writer, launch, content.text)
+    content = content.model_copy(update={"text": redactor.text(content.text)})
     if agent:
         content = await FileLimits.of(deployment, agent.name).sendable(content)
     return await attempt.returned(

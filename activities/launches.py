@@ -1,7 +1,9 @@
 """The first half of a call whose result comes from outside: its callback URL, and what it waits for."""
 
+import asyncio
 from datetime import UTC, datetime
 
+from sojourn.agent import secrets
 from sojourn.agent.later import Later
 from sojourn.agent.tools import BaseTool, ToolContext
 from sojourn.core.brief import Content
@@ -61,6 +63,7 @@ async def launched(writer: SlotWriter, redactor: Redactor, call: ToolCall, tool:
         expires=duration(later.expires),
         arguments=None if tool.classification == "sensitive" else preview(call.arguments),
     )
+    traces = secrets.current().traces()
     return Launched(
         call=call.id,
         tool=call.name,
@@ -69,4 +72,11 @@ async def launched(writer: SlotWriter, redactor: Redactor, call: ToolCall, tool:
         classification=tool.classification,
         fresh_for=tool.fresh_for,
         decoded=call.arguments if call.decoded else None,
+        traces=await writer.keep({"traces": traces}, temporary=True) if traces else None,
     )
+
+
+async def recognise_secrets(writer: SlotWriter, launch: Launched, text: str) -> None:
+    """Those that the call named, and that are in the text, are removed from all that this activity stores."""
+    if launch.traces and (kept := await writer.journal.fetch(launch.traces)):
+        await asyncio.to_thread(secrets.current().recognise, [secrets.Trace(*each) for each in kept["traces"]], text)

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from functools import partial
 from urllib.parse import quote
 
 import pytest
@@ -411,6 +412,69 @@ def test_a_callback_url_is_kept_out_of_all_that_is_stored_logged_or_told(virtual
     virtual.sleep(10)
     seen = virtual.stored_bytes().decode() + caplog.text + desk.prompt + session.status().model_dump_json()
     assert "POST /jobs" in seen and urls[0][-32:] not in seen
+
+
+@pytest.mark.parametrize("way", ["callback", "key"])
+def test_a_secret_that_the_call_named_is_removed_from_its_result(virtual, desk, outside, way):
+    token = "tenant/s3cr\N{LATIN SMALL LETTER E WITH ACUTE}t+1"
+
+    @tool
+    def job(context: ToolContext, key: str) -> Later:
+        outside.urls.append(context.callback_url)
+        context.secret(token)
+        return Later(key)
+
+    session = virtual.start(desk.agent(JOB, DONE, tools=[job]))
+    session.pending()
+    assert b"s3cr" not in virtual.stored_bytes()
+    getattr(outside, way)(f"tenant: {token} was sent as ?t={quote(token, '')}")
+    assert given(desk, session)[0] == "tenant: [secret] was sent as ?t=[secret]"
+    assert b"s3cr" not in virtual.stored_bytes()
+
+
+def url_of(where):
+    return where.callback_url
+
+
+def purpose_of(context, job=None):
+    return context.purpose or job.callback_url or purpose_of(context)
+
+
+class Forge:
+    def start(self, branch, *, asker):
+        return url_of(asker)
+
+    def as_a_method(self, context: ToolContext):
+        self.start("main", asker=context)
+
+    def __call__(self, context: ToolContext):
+        self.as_a_method(context)
+
+
+FORGE = Forge()
+
+
+def by_a_helper(context: ToolContext, branch: str = ""):
+    url_of(context)
+
+
+def by_an_object(context: ToolContext):
+    FORGE.start("main", asker=context)
+
+
+def of_something_else(context: ToolContext):
+    print(context, purpose_of(context, FORGE), FORGE.start(context, asker=FORGE), FORGE.callback_url)
+
+
+@pytest.mark.parametrize(
+    "function", [by_a_helper, partial(by_a_helper, branch="a"), by_an_object, FORGE.as_a_method, FORGE]
+)
+def test_a_tool_is_known_to_ask_for_a_callback_url_through_the_code_that_it_calls(function):
+    assert tool(function).asks_for_callback
+
+
+def test_another_objects_callback_url_needs_no_public_url():
+    assert not tool(of_something_else).asks_for_callback
 
 
 def test_an_agent_that_returns_no_later_touches_no_mailbox(virtual, desk):

@@ -258,11 +258,11 @@ def test_with_no_public_url_a_tool_that_asks_for_one_does_not_begin(stage):
         return Later(reason=ctx.callback_url)
 
     @tool
-    def by_a_helper(context: ToolContext) -> Later:
-        begun.append(url_of(context))
+    def unforeseen(context: ToolContext) -> Later:
+        begun.extend(map(url_of, [context]))
         return Later()
 
-    stage.public_url, desk = None, agent(together(call(job), call(by_a_helper)), DONE, tools=[job, by_a_helper])
+    stage.public_url, desk = None, agent(together(call(job), call(unforeseen)), DONE, tools=[job, unforeseen])
     assert stage.start(desk).result().finished and not begun
     assert all("set the workers' SOJOURN_PUBLIC_URL" in desk.model.result(0, index).text for index in (0, 1))
 

@@ -1,9 +1,13 @@
 """The forms in which a secret turns up in text, and the secrets that a call names as it runs."""
 
+import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from secrets import token_hex
+from typing import NamedTuple, Self
 from urllib.parse import quote, quote_plus
 
 
@@ -19,6 +23,27 @@ def longest_first(forms: Iterable[str]) -> list[str]:
     return sorted(forms, key=len, reverse=True)
 
 
+class Trace(NamedTuple):
+    """Enough of a secret to know it when it comes again, and not enough to give it back."""
+
+    first: str
+    length: int
+    salt: str
+    digest: str
+
+    @classmethod
+    def of(cls, secret: str) -> Self:
+        return cls(secret[0], len(secret), salt := token_hex(12), _digest(salt, secret))
+
+    def find(self, text: str) -> str | None:
+        parts = (text[at.start() : at.start() + self.length] for at in re.finditer(re.escape(self.first), text))
+        return next((part for part in parts if _digest(self.salt, part) == self.digest), None)
+
+
+def _digest(salt: str, text: str) -> str:
+    return hashlib.sha256((salt + text).encode(errors="surrogatepass")).hexdigest()
+
+
 class CallSecrets:
     """Those of one activity. They are only ever in memory, and any thread may add one."""
 
@@ -28,6 +53,13 @@ class CallSecrets:
     def add(self, value: str) -> None:
         if value := value.strip():
             self.forms.update(forms_of(value))
+
+    def traces(self) -> list[Trace]:
+        return [Trace.of(form) for form in self.forms.copy()]
+
+    def recognise(self, traces: Iterable[Trace], text: str) -> None:
+        """Add those of an earlier activity's that are in the text. It can take a second for a few megabytes."""
+        self.forms.update(found for trace in traces if (found := trace.find(text)))
 
 
 _current: ContextVar[CallSecrets | None] = ContextVar("call_secrets", default=None)

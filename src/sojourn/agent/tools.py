@@ -1,13 +1,10 @@
 """Tools: what a model may call, and what each call does to the world."""
 
-import ast
-import inspect
 import json
 import re
-import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -17,6 +14,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 from pydantic import ValidationError
 
 from sojourn.agent import callables, calling, checks, decoding, secrets
+from sojourn.agent.callback_readers import reads_callback_url
 from sojourn.agent.exceptions import unwrapped
 from sojourn.agent.rules import Approval
 from sojourn.agent.signatures import Signature
@@ -214,12 +212,7 @@ class Tool(BaseTool, Generic[P, R]):
 
     @cached_property
     def asks_for_callback(self) -> bool:
-        contexts, function = self._signature.contexts, self.function
-        with suppress(OSError, TypeError, SyntaxError):  # Without its source, the property itself has to tell.
-            source = inspect.getsource(function.func if isinstance(function, partial) else function) if contexts else ""
-            reads = (node for node in ast.walk(ast.parse(textwrap.dedent(source))) if isinstance(node, ast.Attribute))
-            return any(node.attr == "callback_url" and ast.unparse(node.value) in contexts for node in reads)
-        return False
+        return reads_callback_url(self.function, self._signature.contexts)
 
     def parse(self, arguments: Json) -> Json:
         try:

@@ -242,6 +242,8 @@ class Launched(AboutCall):
     classification: Classification
     fresh_for: Duration | None = None
     decoded: Json | None = None
+    traces: str | None = None
+    """The temporary blob by which the secrets that the call named are known in its result."""
 
 
 class Dispatched(AboutCall):
