@@ -42,6 +42,12 @@ async def new_page(browser):
         yield await context.new_page()
 
 
+async def stop_clock(page):
+    """No timer of its context fires until `page.clock` is moved."""
+    await page.clock.install(time=0)
+    await page.clock.pause_at(3_600)
+
+
 @pytest.fixture
 async def page(browser):
     async with new_page(browser) as page:

@@ -38,6 +38,11 @@ def test_a_killed_run_is_read_and_decided_with_nothing_running_and_then_resumed(
     assert alone.ledger == ["A-1 480"]
 
 
+def test_a_run_says_that_a_grant_names_no_tool(project):
+    run = project.run("run", "office.py", "Hello.", "--agent", "chatter", "--grant", "lookup")
+    assert "A grant has no effect: chatter has no tool 'lookup'; choose from look_up," in run.stderr
+
+
 def test_an_interrupted_run_says_how_to_go_on(project, stage):
     first = project.spawn("run", "office.py", "Hello.", "--agent", "chatter", "--keep-open", "--id", "it's a chat")
     first.expect("sojourn send")

@@ -6,6 +6,7 @@ import pytest
 
 from sojourn import Approval, Limits, Refused, tool
 from sojourn.core import operations as op
+from sojourn.core.approvers import tally
 from sojourn.core.held import Forecast, HeldSignal
 from sojourn.testing import call, say, together
 from tests.sessions.support import events
@@ -48,6 +49,19 @@ def test_the_forecast_is_what_a_worker_then_does(virtual, desk, held, rulings):
     done = {each.request: each.ruling for each in events(session, "decision") if not each.leaves_open}
     assert [each.decision and each.decision.ruling for each in foreseen] == rulings
     assert [done.get(request.id) for request in requests] == rulings
+
+
+def test_an_approval_that_waits_is_told_from_one_that_a_worker_has_counted(virtual, desk):
+    @tool(approval=Approval(count=3))
+    def launch(target: str) -> None: ...
+
+    session = virtual.start(desk.agent(call("launch", target="moon"), say("Done."), tools=[launch]))
+    session.approve(request := session.pending()[0], by="ann")
+    [added] = forecast(session.status(), approve(request, "bob")).status.pending
+    assert (tally(added), added.decision) == ("2 of 3: ann, bob (waiting for a worker)", None)
+    edit = approve(request, "cy", arguments={"target": "mars"})
+    [edited] = forecast(session.status(), approve(request, "bob"), edit).status.pending
+    assert (edited.approved_by, edited.held_approvals, edited.decision.by) == (["cy"], ["cy"], "cy")
 
 
 @pytest.mark.parametrize("later", [timedelta(), timedelta(days=2)], ids=["in time", "after the expiry"])

@@ -3,6 +3,8 @@
 import pytest
 
 from sojourn import Approval, Limits, OutcomeUnknown, Refused, ToolError, tool
+from sojourn.journal.journal import READ_AHEAD
+from sojourn.journal.stored import LATEST_ENTRIES
 from sojourn.sessions import requests
 from sojourn.sessions.timeline import item_of
 from sojourn.testing import Fault, call, say, together
@@ -40,6 +42,17 @@ def test_an_approval_says_what_became_of_its_call(virtual, desk, asked, edit, su
     record = record_of(virtual, session, request)
     assert summary in record.outcome.summary and not record.may_change
     assert record.outcome.request == (session.pending()[0].id if opens_another else None)
+
+
+def test_a_request_is_found_with_its_outcome_however_long_ago_it_was(virtual, desk):
+    session = virtual.start(desk.agent(REFUND, *READING), keep_open=True)
+    session.approve(request := session.pending()[0], by="finance")
+    session.idle()
+    for number in range(LATEST_ENTRIES + 2 * READ_AHEAD):
+        session.signal("set_limits", limits={"steps": 10 + number})
+    assert len(session.entries()) > LATEST_ENTRIES + 2 * READ_AHEAD
+    record = record_of(virtual, session, request)
+    assert (record.decision.by, record.outcome.text) == ("finance", "refunded 249")
 
 
 def test_an_approved_call_says_what_it_waits_behind(virtual, desk):

@@ -105,7 +105,7 @@ def test_a_message_to_a_session_that_has_handed_off_names_the_successor(stage, d
         session.send("And one more thing.")
 
 
-def test_the_inbox_has_ones_own_first_and_the_most_urgent_first_across_pages(stage, desk):
+def test_the_inbox_has_ones_own_first_and_the_most_urgent_first_across_pages(stage, desk, monkeypatch):
     @tool(approval=lambda context, arguments: Approval(approvers=[arguments["group"]], expires=arguments["expires"]))
     def ask(group: str, expires: str) -> None: ...
 
@@ -119,6 +119,10 @@ def test_the_inbox_has_ones_own_first_and_the_most_urgent_first_across_pages(sta
 
     first = page()
     stage.run(stage.sessions.deny(first.items[0].session, first.items[0].id, by="finance"))
-    pages = [first, second := page(first.next), last := page(second.next)]
+    with monkeypatch.context() as patch:
+        patch.delattr("sojourn.sessions.index.search")  # A later page does not list the sessions again.
+        second = page(first.next)
+    monkeypatch.setattr("sojourn.sessions.inbox.LISTING_KEPT_SECONDS", 0)
+    pages = [first, second, last := page(second.next)]
     assert [[r.arguments["expires"] for r in each.items] for each in pages] == [["3h", "4h"], ["5h", "1h"], ["2h"]]
     assert last.next is None

@@ -214,8 +214,24 @@ async def test_a_user_is_told_that_a_message_is_saved_while_no_worker_runs(shop,
 async def test_a_file_that_is_refused_loses_no_text(tab):
     await tab.get_by_label("Files").set_input_files({"name": "lid.png", "mimeType": "image/png", "buffer": b"no"})
     await send(tab, "See the photo.", "echo")
-    await expect(tab.get_by_role("alert")).to_contain_text("'lid.png' ('image/png') is not a PNG image")
-    await expect(tab.get_by_label("Message")).to_have_value("See the photo.")
+    async for _ in on_each_screen(tab):
+        await expect(tab.get_by_role("alert")).to_contain_text("'lid.png' ('image/png') is not a PNG image")
+        await expect(tab.get_by_label("Message")).to_have_value("See the photo.")
+
+
+def test_only_an_operator_is_told_what_a_workspace_would_take(shop):
+    (done := shop.chat("echo")).result()
+    (waiting := shop.chat("desk")).pending(2)
+    for name, path, form in [
+        ("user", "/api/sessions", {"agent": "echo", "message": "See."}),
+        ("user", f"{api(done)}/message", {"text": "See."}),
+        ("user", f"{api(waiting)}/message", {"text": "See."}),
+        ("operator", f"{api(waiting)}/message", {"text": "See."}),
+    ]:
+        with shop.client(name) as client:
+            refused = client.post(path, data=form, files={"files": ("lid.png", b"no", "image/png")})
+        assert refused.status_code == 422 and "is not a PNG image" in refused.text
+        assert ("workspace" in refused.text) == (name == "operator")
 
 
 async def test_a_file_that_is_too_large_is_refused_before_it_is_sent(tab, tmp_path):

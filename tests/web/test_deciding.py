@@ -1,5 +1,6 @@
 """Deciding in a browser, on a phone and on a desktop: what is shown, sent twice, or typed and not taken."""
 
+import asyncio
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -15,8 +16,9 @@ from sojourn.testing import ScriptedModel, call, say, together
 from sojourn.testing.stage import Stage
 from sojourn.web import link
 from sojourn.web.addresses import session_path
-from tests.browser import new_page
+from tests.browser import new_page, stop_clock
 from tests.sessions.support import events
+from tests.web.archive import SCREENS
 from tests.web.office import REFUND, TOKENS, Office, api, decisions, page_of
 
 
@@ -38,15 +40,16 @@ class Branch(Office):
             """Charge a card."""
             raise ToolError(f"{card} was declined.")
 
-        def agent(name, *script):
+        def agent(name, *script, **options):
             self.models[name] = ScriptedModel(*script, say("Finished."))
-            return Agent(name, self.models[name], "Work.", tools=[pay, discount, charge])
+            return Agent(name, self.models[name], "Work.", tools=[pay, discount, charge], **options)
 
         self.models = {}
         return [
             *super()._agents(),
             agent("payer", call(pay, amount=249)),
             agent("seller", call(discount)),
+            agent("writer", say("A draft."), review=Approval(approvers=["sales"])),
             agent("cashier", together(call(charge, card="Visa"), call(charge, card="Amex"))),
         ]
 
@@ -59,10 +62,12 @@ def branch(sojourn_portal, sojourn_client, tmp_path_factory):
             yield branch
 
 
-@pytest.fixture(params=[(360, 740), (1280, 900)], ids=["phone", "desktop"])
+@pytest.fixture(params=SCREENS)
 async def page(browser, request):
+    """Its clock stands still until a test moves it, so it does not learn of others' decisions by itself."""
     async with new_page(browser) as page:
-        await page.set_viewport_size(dict(zip(("width", "height"), request.param, strict=True)))
+        await page.set_viewport_size(SCREENS[request.param])
+        await stop_clock(page)
         yield page
 
 
@@ -171,6 +176,98 @@ async def test_with_no_worker_a_request_whose_time_is_up_has_no_buttons_and_a_de
     left.result()
     await go(page, link(branch.url, lapsed))
     await shows(page, "Withdrawn", "The session closed first.", "It is a duplicate.")
+
+
+@pytest.mark.parametrize("place", ["inbox", "request", "edit"])
+async def test_a_page_that_is_left_open_loses_its_buttons_at_the_expiry(branch, page, place):
+    session, request = branch.waiting("seller")
+    branch.listed(request)
+    path = {"inbox": "/", "request": page_of(request), "edit": f"{page_of(request)}/edit"}[place]
+    await visit(page, branch.url + path, "bystander")
+    card = page.locator(f"[data-standing*='{request.id}']")
+    await card.get_by_label("Note").fill("Half a thought.")
+    await page.wait_for_load_state()
+    await page.context.set_offline(True)
+    await page.clock.fast_forward("50:00")
+    await expect(card.get_by_role("button", name="Approve")).to_be_enabled()
+    await page.clock.fast_forward("11:00")
+    await expect(card.locator(".badge")).to_have_text("expired")
+    await expect(card.locator("button:enabled")).to_have_count(0)
+
+    await page.context.set_offline(False)
+    await in_time(page, card, "expires in 5")  # For the server it has not, as when a deadline is raised.
+    await expect(card.get_by_role("button", name="Approve")).to_be_enabled()
+    session.deny(request, by="controller", groups=["sales"])
+    await in_time(page, card, "Denied by controller.", "no longer open")
+    await expect(card.get_by_role("button")).to_have_count(0)
+    await expect(card.get_by_label("Note")).to_have_value("Half a thought.")
+
+
+async def in_time(page, part, *texts):
+    """The page's clock runs on until it shows them."""
+
+    async def run_on():
+        while True:
+            await page.clock.fast_forward(10_000)
+            await asyncio.sleep(0.2)
+
+    running = asyncio.create_task(run_on())
+    try:
+        for text in texts:
+            await expect(part).to_contain_text(text)
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+
+
+async def test_pages_that_are_left_open_learn_of_an_expiry_with_no_worker(branch, page, monkeypatch):
+    session, request = branch.waiting("seller")
+    await visit(page, link(branch.url, request), "bystander")
+    other = await page.context.new_page()
+    await other.goto(branch.url + session_path(session.id))
+    await expect(other.locator("#connection")).to_contain_text("Live")
+    branch.stage.stop_worker()
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr("sojourn.sessions.held.datetime", Tomorrow)
+            for each in (page, other):
+                await in_time(each, each.get_by_role("main"), "Expired, and so denied, waiting for a worker")
+                await expect(each.get_by_role("button", name="Approve")).to_have_count(0)
+                await expect(each.get_by_role("link", name="Decide")).to_have_count(0)
+    finally:
+        branch.stage.serve(*branch.agents)
+    session.deny(request, groups=["sales"])
+
+
+async def test_one_of_two_approvals_is_seen_to_wait_for_a_worker(branch, page):
+    session, request = branch.waiting("treasury")
+    branch.listed(request)
+    await visit(page, link(branch.url, request), "clerk")
+    branch.stage.stop_worker()
+    try:
+        await press(page, "Add my approval")
+        for path in (session_path(session.id), "/", page_of(request)):
+            await go(page, branch.url + path)
+            await shows(page, "Approved by clerk, waiting for a worker.")
+        await shows(page, "1 of 2 approvals", "You have approved this.")
+    finally:
+        branch.stage.serve(*branch.agents)
+    await in_time(page, page.get_by_role("article"), "Approved by clerk. It needs 2")
+    session.approve(request, by="controller")
+    await in_time(page, page.get_by_role("article"), "Approved by clerk and controller.")
+    await expect(page.get_by_text("1 of 2 approvals")).to_have_count(0)
+
+
+async def test_a_note_on_an_accepted_reply_is_read_in_the_next_turn(branch, page):
+    session, request = branch.waiting("writer", keep_open=True)
+    await visit(page, link(branch.url, request), "bystander")
+    await page.get_by_label("the agent reads it, if it has another turn").fill(note := f"Sign it {request.id}.")
+    await press(page, "Accept the reply")
+    await shows(page, "Approved by bystander", note)
+    session.idle()
+    session.send("One more.")
+    session.approve(groups=["sales"])
+    assert f"bystander accepted your reply. Their note: {note}" in branch.models["writer"].prompts[-1].text
 
 
 async def test_an_approval_says_what_it_waits_behind_and_then_that_the_call_failed(branch, page, operate):

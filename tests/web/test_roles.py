@@ -23,6 +23,7 @@ OPEN_TO = {
         *FOR_ALL,
         "GET /api/inbox",
         f"GET /api{REQUEST}",
+        f"GET {REQUEST}/standing",
         *(f"{method} {REQUEST}{page}" for method in ("GET", "POST") for page in ("", "/edit")),
         *(f"POST {SESSION}/{decision}" for decision in ("approve", "deny", "answer", "resolve")),
     },
@@ -89,8 +90,9 @@ def test_a_role_has_its_own_routes_and_they_show_only_its_part(shop, waiting, na
     assert shown(found, *EVERYTHING) == sees
 
 
-def test_an_operator_sees_everything_and_has_no_chats(shop, waiting):
-    found = walk(shop, "operator", waiting[0].id, waiting[1].id)
+@pytest.mark.parametrize("name", ["operator", "controller"])
+def test_an_identity_with_no_role_sees_everything_and_has_no_chats(shop, waiting, name):
+    found = walk(shop, name, waiting[0].id, waiting[1].id)
     assert shown(found, *EVERYTHING) == set(EVERYTHING)
     assert {found[route][0] for route in CHAT_PAGES} == {403}
 

@@ -5,7 +5,9 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from sojourn import Grant, Limits
+from sojourn import Agent, Grant, Limits, Mcp, Workspace, tool
+from sojourn.agent.app import App
+from sojourn.testing import ScriptedModel, say
 from sojourn.web.addresses import session_path
 from sojourn.web.errors import Invalid
 from sojourn.web.pages import session_fields
@@ -90,6 +92,10 @@ async def test_grants_are_replaced_and_those_left_alone_keep_their_expiry(archiv
     await press(tab, "Replace the grants")
     async for _ in on_each_screen(tab):
         await expect(tab.get_by_label("Grants")).to_have_attribute("aria-invalid", "true")
+    await fill(tab, grants=f"{kept}\nscna")
+    await press(tab, "Replace the grants")
+    async for _ in on_each_screen(tab):
+        await expect(tab.get_by_label("Grants")).to_have_accessible_description(re.compile("no tool 'scna'.* scan,"))
     await fill(tab, grants=f"{kept}\nscan")
     await press(tab, "Replace the grants")
     await expect(tab.locator("#timeline")).to_contain_text("Grants replaced by operator")
@@ -102,6 +108,30 @@ def test_authorizing_says_whose_tools_the_grants_also_cover(archive):
     recorded(archive.stage, lead := archive.start("lead"), "reply")
     with archive.client("operator") as client:
         assert "name their tools too: quick, middle, talker." in client.get(f"{session_path(lead.id)}/authorize").text
+
+
+def test_the_api_refuses_a_new_grant_for_no_tool_but_lets_one_in_force_stay(archive):
+    session = archive.start("talker", keep_open=True, grants=[{"tool": "retired"}])
+    session.idle()
+    with archive.client("operator") as client:
+        path = f"/api{session_path(session.id)}/authorize"
+        kept, new = (client.post(path, json={"grants": [{"tool": name}]}) for name in ("retired", "leef"))
+    assert (kept.status_code, new.status_code) == (200, 422) and "talker has no tool 'leef'" in new.text
+
+
+def test_a_grant_may_name_any_tool_that_its_agents_could_have():
+    @tool
+    def dig() -> None: ...
+
+    def objection(name, **options):
+        model = ScriptedModel(say("Done."))
+        lead = Agent("lead", model, "Work.", subagents=[Agent("aide", model, "Work.", **options)])
+        return App([lead]).objection_to_grants(lead, [Grant(tool=name)])
+
+    assert objection("dig", tools=[dig]) is None
+    assert objection("bash", workspace=Workspace()) is None
+    assert objection("dig", tools=[Mcp("garden", url="http://127.0.0.1/mcp")]) is None
+    assert "lead has no tool 'dig', nor has an agent that it passes work to" in objection("dig")
 
 
 async def test_limits_are_changed_and_the_rest_stay(archive, tab):
@@ -162,6 +192,7 @@ def test_the_field_at_fault_is_marked_whichever_layer_refuses_it(archive):
             ("/start", start | {"message": ""}, "message"),
             ("/start", start | {"goal": "x" * 20_000}, "goal"),
             ("/start", start | {"grants": '{"tol": "leaf"}'}, "grants"),
+            ("/start", start | {"grants": "leef"}, "grants"),
             (f"{path}/fork", {"at": "99"}, "at"),
             (f"{path}/fork", {"before": "99"}, "before"),
             (f"{path}/rewind", {"checkpoint": "99"}, "checkpoint"),

@@ -86,6 +86,10 @@ async def test_a_parent_leads_to_the_request_that_blocks_it_and_counts_only_suba
     await expect(tab.get_by_role("link", name="Decide")).to_have_attribute(
         "href", request_path(request.session, request.id)
     )
+    await card.get_by_role("link", name="middle").click()
+    async for _ in on_each_screen(tab):
+        await expect(tab.locator(".family .badge")).to_have_text("waiting")
+    await tab.goto(address(archive, lead))
     with archive.client("operator") as client:
         below = client.get(f"{api(lead)}/subagents").json()
     assert (below["total"], [each["id"] for each in below["open"][0]["requests"]]) == (3, [request.id])
@@ -247,7 +251,7 @@ class Relay:
 
 
 async def test_it_is_live_only_while_temporal_is_there(archive, long, tab, monkeypatch):
-    monkeypatch.setattr("sojourn.sessions.updates.QUIET_SECONDS", 0.2)
+    monkeypatch.setattr("sojourn.sessions.updates.ASK_SECONDS", 0.2)
     sessions = archive.stage.sessions
     relay = Relay(sessions.client.service_client.config.target_host)
     server = archive.portal.call(asyncio.start_server, relay.connect, "127.0.0.1")

@@ -148,6 +148,14 @@ class Agent:
         return any(tool.defer for tool in self.tools if not isinstance(tool, dict))
 
     @property
+    def tool_names(self) -> list[str] | None:
+        """Its own and then the built-in ones. None if some are found only at run time."""
+        if any(isinstance(tool, ToolSource) for tool in self.tools):
+            return None
+        own = [str(tool.get("name", tool["type"])) if isinstance(tool, dict) else tool.name for tool in self.tools]
+        return [*own, *self._built_in_names()]
+
+    @property
     def subagent_names(self) -> list[str]:
         return [_name_of(agent) for agent in self.subagents]
 

@@ -19,6 +19,7 @@ from sojourn.agent.secrets import forms_of, longest_first
 from sojourn.agent.tools import ToolSource
 from sojourn.agent.triggers import Trigger, Webhook
 from sojourn.core.errors import AppError, SojournError
+from sojourn.core.grants import Grant
 from sojourn.core.text import line
 from sojourn.core.wire import explain
 
@@ -73,6 +74,18 @@ class App:
             names = dict.fromkeys([*agent.subagent_names, *agent.handoff_names])
             reached += [other for name in names if (other := self.agents.get(name)) and other not in reached]
         return reached
+
+    def objection_to_grants(self, agent: Agent, grants: Iterable[Grant]) -> str | None:
+        """If some are for a tool that none of the agents that would get them can have."""
+        offered = [each.tool_names for each in self.reached_from(agent)]
+        known = dict.fromkeys(name for names in offered for name in names or ())
+        if None in offered or not (unknown := sorted({grant.tool for grant in grants} - known.keys())):
+            return None
+        others = ", nor has an agent that it passes work to" * (len(offered) > 1)
+        return (
+            f"{agent.name} has no tool {line(' or '.join(map(repr, unknown)), 300)}{others}; "
+            f"choose from {line(', '.join(known), 600) or 'none'}."
+        )
 
     def secret_values(self) -> list[str]:
         """Every agent's, also as they would look in a URL or in JSON. The longest come first."""

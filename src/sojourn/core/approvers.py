@@ -1,10 +1,10 @@
 """Counting the people who approve: when two names are one person, and who cannot add to the count."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 
 from sojourn.core.requests import Request
-from sojourn.core.status import Pending
+from sojourn.core.status import WAITING, Pending
 
 
 def person(name: str) -> str:
@@ -15,6 +15,11 @@ def person(name: str) -> str:
 
 def is_among(name: str, names: Iterable[str] | None) -> bool:
     return person(name) in map(person, names or ())
+
+
+def needs_more(count: int | None, approved_by: Sized | None, *, edited: bool) -> bool:
+    """Whether an approval leaves its request open. After an edit, the others are asked in a new one."""
+    return len(approved_by or ()) < (count or 0) and not edited
 
 
 def objection(request: Request | Pending, by: str, *, editing: bool = False) -> str | None:
@@ -40,4 +45,6 @@ def next_approver(request: Pending) -> tuple[str | None, str | None]:
 def tally(request: Request | Pending) -> str | None:
     """As in `1 of 2: Ann`, for a request that needs several people."""
     names = request.approved_by or []
-    return f"{len(names)} of {request.count}" + f": {', '.join(names)}" * bool(names) if request.count else None
+    held = (isinstance(request, Pending) and request.held_approvals) or ()
+    listed = ", ".join(name + f" ({WAITING})" * (name in held) for name in names)
+    return f"{len(names)} of {request.count}" + f": {listed}" * bool(names) if request.count else None

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from sojourn.core.approvers import needs_more
 from sojourn.core.boundary import CallEffect, Classification
 from sojourn.core.brief import CallStatus, Content, Message, Opening
 from sojourn.core.durations import Duration
@@ -302,8 +303,7 @@ class Decided(Recorded):
 
     @property
     def leaves_open(self) -> bool:
-        """Whether the request waits for more people. After an edit, a new one does."""
-        return len(self.approved_by or ()) < (self.count or 0) and self.arguments is None
+        return needs_more(self.count, self.approved_by, edited=self.arguments is not None)
 
 
 class Authorized(Recorded):

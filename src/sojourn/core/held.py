@@ -6,26 +6,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sojourn.core import operations as op
+from sojourn.core.approvers import needs_more
 from sojourn.core.errors import Refused
-from sojourn.core.events import Decided
 from sojourn.core.requests import Arrival
-from sojourn.core.status import HeldDecision, Pending, Status
-
-WAITING = "waiting for a worker"
-
-_RULINGS = {"happened": "confirmed as done", "retry": "sent to run again", "extended": "raised", "void": "withdrawn"}
+from sojourn.core.rulings import account, in_words
+from sojourn.core.status import WAITING, HeldDecision, Pending, Status
 
 
 @dataclass(frozen=True)
 class HeldSignal:
     payload: op.Operation | Arrival
     at: datetime
-
-
-def account(decision: Decided | HeldDecision) -> str:
-    """As in `approved with an edit by Ann`."""
-    edited = " with an edit" * (decision.arguments is not None)
-    return _RULINGS.get(decision.ruling, decision.ruling) + edited + f" by {decision.by}" * bool(decision.by)
 
 
 class Forecast:
@@ -93,7 +84,7 @@ class Forecast:
             self._taken.append(operation)
             for request in self._open:
                 request.decision = self._settling(operation, request, signal.at)
-                if request.count and isinstance(operation, op.Decision) and operation.id == request.id:
+                if operation.request == request.id:
                     _count(operation, request)
 
     def _settling(self, operation: op.Operation, request: Pending, at: datetime) -> HeldDecision | None:
@@ -113,17 +104,18 @@ class Forecast:
         return HeldDecision(ruling="void", by=operation.by, at=at) if is_void else None
 
 
-def _count(decision: op.Decision, request: Pending) -> None:
-    """An approval leaves the request open until enough people have given one."""
-    if op.approves(decision) and decision.by and op.edit_in(decision, request) is None:
-        request.approved_by = [*(request.approved_by or ()), decision.by]
-        if len(request.approved_by) < (request.count or 0):
+def _count(decision: op.Operation, request: Pending) -> None:
+    if request.decision and (approved_by := op.approved_by_after(decision, request)):
+        edited = request.decision.arguments is not None
+        earlier = None if edited else request.held_approvals
+        request.approved_by, request.held_approvals = approved_by, [*(earlier or ()), approved_by[-1]]
+        if needs_more(request.count, approved_by, edited=edited):
             request.decision = None
 
 
 def _named(operation: op.Operation) -> str:
     if isinstance(operation, op.Decision):
-        did = _RULINGS.get(ruling := op.ruling_of(operation), ruling)
+        did = in_words(op.ruling_of(operation))
     else:
         did = "stopped" if isinstance(operation, op.Stop) else f"{operation.name.replace('_', ' ')} sent"
     return did + f" by {operation.by}" * bool(operation.by)

@@ -246,6 +246,14 @@ def edit_in(decision: Decision, request: Request | Pending) -> Json | None:
     return None if unchanged else edit
 
 
+def approved_by_after(operation: Operation | None, request: Request | Pending) -> list[str] | None:
+    """None unless it approves a request that needs several people. An edit starts the count again."""
+    if not (isinstance(operation, Decision) and request.count and operation.by and approves(operation)):
+        return None
+    earlier = request.approved_by if edit_in(operation, request) is None else None
+    return [*(earlier or ()), operation.by]
+
+
 def request_for(decision: Decision, requests: Sequence[Open], now: datetime) -> Open:
     """The request that the decision settles. Raises Refused if it settles none."""
     request = _find(decision.id, requests)

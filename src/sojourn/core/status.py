@@ -16,6 +16,7 @@ StopReason = Literal[
 
 FINISHED = ("done", "goal_met")
 """The stop reasons that mean that the work was completed."""
+WAITING = "waiting for a worker"
 LISTED_BYTES = 6_000
 """Of requests in an abridged status. Each decision publishes one, so listing them all would be quadratic."""
 
@@ -47,6 +48,8 @@ class Pending(Wire):
     """How many different people must approve, if more than one."""
     approved_by: list[str] | None = None
     """Those who have so far, if there is a `count`."""
+    held_approvals: list[str] | None = None
+    """Set by `Sessions`: those of `approved_by` whose approval no worker has taken up yet."""
     excluded: list[str] | None = None
     """Those who started the session, if they may not approve."""
     expires_at: datetime

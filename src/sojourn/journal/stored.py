@@ -24,10 +24,10 @@ async def entries(journal: Journal, start: int = 0) -> AsyncIterator[Entry]:
             yield entry
 
 
-async def latest(journal: Journal, settled: int) -> AsyncIterator[Entry]:
-    """The newest thousand or so, newest first. The journal is known to have `settled` entries, and may have more."""
+async def latest(journal: Journal, settled: int, count: int | None = LATEST_ENTRIES) -> AsyncIterator[Entry]:
+    """About `count`, or all, newest first. The journal is known to have `settled` entries, and may have more."""
     end = max(await positions(journal, settled), default=settled - 1)
-    for newest in range(end, max(end - LATEST_ENTRIES, -1), -READ_AHEAD):
+    for newest in range(end, -1 if count is None else max(end - count, -1), -READ_AHEAD):
         for entry in filter(None, await journal.find_all(range(newest, max(newest - READ_AHEAD, -1), -1))):
             yield entry
 

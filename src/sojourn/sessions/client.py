@@ -55,12 +55,12 @@ from sojourn.sessions import (
     usage,
 )
 from sojourn.sessions import files as workspace
-from sojourn.sessions import inbox as inboxes
 from sojourn.sessions.audit import Audit, Verification
 from sojourn.sessions.backend import IsBatch, describe, handle, is_polled, query_status, temporal_errors
 from sojourn.sessions.dates import When, start_of
 from sojourn.sessions.erasure_plan import CutoffLike, Erasure
 from sojourn.sessions.files import FileContent, StoredFile
+from sojourn.sessions.inbox import Inbox, Rule
 from sojourn.sessions.index import PAGE_SIZE, OneOrMore, Page
 from sojourn.sessions.requests import RequestRecord
 from sojourn.sessions.thread import Thread
@@ -84,6 +84,7 @@ class Sessions:
         self.store = settings.store(store)
         self.task_queue = settings.task_queue(task_queue)
         self.cards = Cards(self.store)
+        self._inbox = Inbox(self)
 
     @classmethod
     @asynccontextmanager
@@ -215,7 +216,7 @@ class Sessions:
         status = await self.published(session)
         if record := await requests.find_in_thread(self, status, id):
             return record
-        raise NotFound(f"Session {status.id} has no request {id!r:.80}, unless long ago; its timeline has them all.")
+        raise NotFound(f"Session {status.id} has no request {id!r:.80}; its timeline has them all.")
 
     async def ask_worker(self, session: str) -> Status | None:
         return await query_status(self.client, session)
@@ -364,7 +365,7 @@ class Sessions:
 
     def inbox(self, *, owner: OneOrMore = None) -> AsyncIterator[Pending]:
         """Every request for a person, the most urgent first, with its whole arguments and facts."""
-        return inboxes.everything(self, owner)
+        return self._inbox.everything(owner)
 
     async def inbox_page(
         self,
@@ -372,11 +373,11 @@ class Sessions:
         owner: OneOrMore = None,
         size: int = PAGE_SIZE,
         after: str | None = None,
-        first: inboxes.Rule | None = None,
-        only: inboxes.Rule | None = None,
+        first: Rule | None = None,
+        only: Rule | None = None,
     ) -> Page[Pending]:
         """Up to `size` of those for which `only` holds. Those for which `first` holds come before all others."""
-        return await inboxes.page(self, owner, size, after, first, only)
+        return await self._inbox.page(owner, size, after, first, only)
 
     # Operations. Each is a call of `operate`.
 

@@ -12,7 +12,7 @@ from temporalio.exceptions import FailureError
 from sojourn.core import contracts
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, Refused, Unavailable
-from sojourn.core.held import Forecast, HeldSignal, account
+from sojourn.core.held import Forecast, HeldSignal
 from sojourn.core.history import FULL, HistorySize, has_room
 from sojourn.core.operations import (
     CLOSING,
@@ -25,6 +25,7 @@ from sojourn.core.operations import (
     SendMessage,
     request_for,
 )
+from sojourn.core.rulings import account
 from sojourn.core.status import Status
 from sojourn.journal.checkpoints import checkpoints_in
 from sojourn.sessions import completion, held, repeats, requests

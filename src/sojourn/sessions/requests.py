@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sojourn.core.entries import Entry, Unreadable
-from sojourn.core.events import Decided, Requested
+from sojourn.core.events import Decided, Replied, Requested
 from sojourn.core.status import Pending, Status
 from sojourn.journal import stored
 from sojourn.journal.journal import Journal
@@ -41,16 +41,14 @@ async def find_in_thread(backend: Backend, status: Status, id: str) -> RequestRe
     if record := await find(backend.journal(status.journal), status, id):
         return record
     with suppress(Unreadable):
-        thread = await Thread.of(backend, status)
-        oldest = thread.offset + status.entries - stored.LATEST_ENTRIES
-        for part in reversed([part for part in thread.earlier if part.positions.stop > oldest]):
-            if record := await _recorded(part.journal, await status_of(backend, part.card), id):
-                return record
+        for part in reversed((await Thread.of(backend, status)).earlier):
+            if step := await _step_of(part.journal, len(part.positions), id):
+                return await _record(part.journal, await status_of(backend, part.card), step, id)
     return None
 
 
 async def find(journal: Journal, status: Status, id: str) -> RequestRecord | None:
-    """None if it is neither pending nor in the latest part of the journal."""
+    """None if it is neither pending nor in the journal."""
     if request := next((request for request in status.pending if request.id == id), None):
         return RequestRecord(await _whole(journal, request), is_pending=True)
     record = await _recorded(journal, status, id)
@@ -63,16 +61,28 @@ async def find(journal: Journal, status: Status, id: str) -> RequestRecord | Non
 
 
 async def _recorded(journal: Journal, status: Status, id: str) -> RequestRecord | None:
-    step: list[Entry] = []
-    asked = None
-    async for entry in stored.latest(journal, status.entries):
-        step.insert(0, entry)
-        if isinstance(entry.event, Requested) and entry.event.id == id:
-            asked = entry.event.request
-        if asked and (asked.call is None or entry.header.kind == "reply"):
+    step = await _step_of(journal, status.entries, id)
+    return await _record(journal, status, step, id) if step else None
+
+
+async def _step_of(journal: Journal, settled: int, id: str) -> list[Entry]:
+    """From the request, or the reply that made its call, to the reply after its decision. It reads from the end."""
+    found: list[Entry] = []
+    asked, is_decided = None, False
+    async for entry in stored.latest(journal, settled, None):
+        if isinstance(event := entry.event, Replied) and not (asked or is_decided):
+            found.clear()
+        found.append(entry)
+        is_decided |= isinstance(event, Decided) and event.request == id
+        if isinstance(event, Requested) and event.id == id:
+            asked = event.request
+        if asked and (asked.call is None or isinstance(event, Replied)):
             break
-    if asked is None:
-        return None
+    return found[::-1] if asked else []
+
+
+async def _record(journal: Journal, status: Status, step: list[Entry], id: str) -> RequestRecord:
+    asked = next(each.event.request for each in step if isinstance(each.event, Requested) and each.event.id == id)
     request = await _whole(journal, as_pending(asked, status, {}))
     for index, entry in enumerate(step):
         if isinstance(decided := entry.event, Decided) and decided.request == id and not decided.leaves_open:

@@ -9,6 +9,7 @@ from typing import Any
 from sojourn.core import events
 from sojourn.core.brief import Content
 from sojourn.core.entries import Entry
+from sojourn.core.rulings import in_words
 from sojourn.core.wire import Json, Wire
 
 _JUDGEMENTS = {
@@ -119,7 +120,7 @@ def _shown(event: events.Event, step: int) -> Json | None:
             awaited = f"Waiting for the result of {request.tool}" if request.kind == "event" else None
             return {"title": awaited or f"Asked a person ({request.kind})", "text": request.reason or "", **about}
         case events.Decided():
-            title = _by(f"{event.tool or event.about.capitalize()}: {event.ruling}", event.by)
+            title = _by(f"{event.tool or event.about.capitalize()}: {in_words(event.ruling)}", event.by)
             title += f" ({len(event.approved_by)} of {event.count})" if event.approved_by else ""
             about = {"request": event.request, "status": event.ruling, "arguments": event.arguments}
             return {"title": title, "text": event.note or event.reason or "", **about}

@@ -6,6 +6,7 @@ Temporal says when the status changes. Nothing says when the store does, so it i
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import timedelta
+from typing import NoReturn
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
@@ -21,8 +22,8 @@ Update = Item | Status | Draft
 POLL_SECONDS = 0.25
 RUNNING_POLL_SECONDS, WAITING_POLL_SECONDS = 0.5, 10
 """The pause doubles while nothing happens, up to one of these."""
-QUIET_SECONDS, ANSWER_TIMEOUT = 3, timedelta(seconds=20)
-"""After this long with no update, Temporal is asked whether it is there, and has that long to answer."""
+ASK_SECONDS, ANSWER_TIMEOUT = 3, timedelta(seconds=20)
+"""How often Temporal is asked whether it is there, and how long it has to answer."""
 
 
 async def publications(client: Client, session: str) -> AsyncGenerator[None, None]:
@@ -71,22 +72,10 @@ async def follow(backend: Backend, statuses: AsyncIterator[Status], start: int) 
         await asyncio.gather(change, return_exceptions=True)
 
 
-async def while_reachable(client: Client, updates: AsyncGenerator[Update, None]) -> AsyncGenerator[Update, None]:
+async def until_unreachable(client: Client) -> NoReturn:
     """Raises Unavailable once Temporal has gone. `follow` by itself waits in silence for it to come back."""
     question = DescribeNamespaceRequest(namespace=client.namespace)
-    coming = asyncio.ensure_future(anext(updates, None))
-    try:
-        while True:
-            await asyncio.wait([coming], timeout=QUIET_SECONDS)
-            if not coming.done():
-                with temporal_errors():
-                    await client.workflow_service.describe_namespace(question, timeout=ANSWER_TIMEOUT)
-            elif (update := coming.result()) is None:
-                return
-            else:
-                coming = asyncio.ensure_future(anext(updates, None))
-                yield update
-    finally:
-        coming.cancel()
-        await asyncio.gather(coming, return_exceptions=True)
-        await updates.aclose()
+    while True:
+        await asyncio.sleep(ASK_SECONDS)
+        with temporal_errors():
+            await client.workflow_service.describe_namespace(question, timeout=ANSWER_TIMEOUT)

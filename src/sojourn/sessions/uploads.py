@@ -13,6 +13,7 @@ from sojourn.sessions.backend import Backend, is_polled
 from sojourn.sessions.operations import HistoryFull
 
 FIRST_WORKER_SECONDS = 5
+WORKSPACE_HINT = " (An agent with a workspace takes any file, once a worker has served it.)"
 
 
 @asynccontextmanager
@@ -41,9 +42,7 @@ async def check_files(backend: Backend, agent: str, files: Sequence[File]) -> No
         await asyncio.to_thread(lambda: [to_block(file) for file in files])
     except Refused as problem:
         if not await _gains_workspace(backend, agent):
-            raise BadFiles(
-                f"{problem} (An agent with a workspace takes any file, once a worker has served it.)"
-            ) from None
+            raise BadFiles(f"{problem}{WORKSPACE_HINT}") from None
 
 
 async def _gains_workspace(backend: Backend, agent: str) -> bool:

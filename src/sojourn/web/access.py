@@ -6,11 +6,13 @@ from datetime import date
 from typing import Any
 
 from sojourn.agent.agent import Agent
+from sojourn.agent.app import App
 from sojourn.agent.calling import call
 from sojourn.agent.files import File
 from sojourn.agent.tools import BaseTool
 from sojourn.core.errors import NotFound, Refused
-from sojourn.core.operations import Approve, Decision, Operation, SendMessage
+from sojourn.core.grants import Grant
+from sojourn.core.operations import Approve, Authorize, Decision, Operation, SendMessage
 from sojourn.core.status import Pending, Status
 from sojourn.core.text import fingerprint
 from sojourn.core.wire import Json, parse
@@ -29,8 +31,12 @@ from sojourn.web.session_reader import SessionReader
 @dataclass(frozen=True)
 class Access:
     _sessions: Sessions
-    agents: Mapping[str, Agent]
+    _app: App
     identity: Identity
+
+    @property
+    def agents(self) -> Mapping[str, Agent]:
+        return self._app.agents
 
     async def session(self, session: str) -> "Session":
         """Another owner's session, or another app's, cannot be told from one that does not exist."""
@@ -40,7 +46,7 @@ class Access:
             status = None
         if status is None or not self.identity.sees(status.owner):
             raise no_such_session(session)
-        return Session(self._sessions, status, self.identity, self.agents.get(status.agent))
+        return Session(self._sessions, status, self.identity, self._app)
 
     async def page(self, *, owner: str | None = None, after: str | None = None, **options: Any) -> Page[Status]:
         """`options` are those of `Sessions.page`."""
@@ -86,6 +92,7 @@ class Access:
         if agent not in self.agents:
             raise Invalid(f"There is no agent {agent!r:.80}; choose one of {', '.join(self.agents)}.")
         with checking_input():
+            _check_grants(self._app, agent, parse(Authorize, {"grants": options.get("grants") or []}).grants)
             return await self._sessions.start(agent, message, owner=owner, by=self.identity.name, **options)
 
     def _owners(self, wanted: str | None) -> Collection[str] | None:
@@ -97,7 +104,7 @@ class Session(SessionReader):
     """A session that the identity may see. Each change is made in the identity's name."""
 
     identity: Identity
-    _agent: Agent | None
+    _app: App
 
     def require_operator(self) -> None:
         _require_operator(self.identity)
@@ -129,7 +136,10 @@ class Session(SessionReader):
             raise Invalid("id: those that begin with event: are kept for triggers; choose another")
         with checking_input():
             # `send` takes a longer text than the operation does, and checks its length itself.
-            parse(kind, fields | ({"text": "files" if files else fields["text"].strip()[:1]} if is_message else {}))
+            brief = {"text": "files" if files else fields["text"].strip()[:1]} if is_message else {}
+            operation = parse(kind, fields | brief)
+        if isinstance(operation, Authorize):
+            await self._check_new_grants(operation.grants)
         if is_message:
             return await self._sessions.send(self.id, files=files, **fields)
         return await self._sessions.operate(self.id, kind, **fields)
@@ -141,10 +151,22 @@ class Session(SessionReader):
 
     async def _check_edit(self, request: Pending, arguments: Json | None) -> None:
         """The worker checks too, but by then the request is spent. Only it can check an MCP server's tools."""
-        for tool in self._agent.tools if self._agent and arguments is not None else ():
+        agent = self._app.agents.get(self.published.agent)
+        for tool in agent.tools if agent and arguments is not None else ():
             if isinstance(tool, BaseTool) and tool.name == request.tool:
                 with checking_input():
                     await call(tool.validate, arguments)
+
+    async def _check_new_grants(self, grants: list[Grant]) -> None:
+        """Those in force may stay, whatever they name: a subagent has its parent's."""
+        boundary = await self.boundary(self.published)
+        in_force = {grant.tool for grant in (boundary and boundary.grants) or ()}
+        _check_grants(self._app, self.published.agent, [grant for grant in grants if grant.tool not in in_force])
+
+
+def _check_grants(app: App, agent: str, grants: list[Grant]) -> None:
+    if agent in app.agents and (objection := app.objection_to_grants(app.agents[agent], grants)):
+        raise Invalid(f"grants: {objection}")
 
 
 def no_such_session(session: str) -> NotFound:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from sojourn.core.errors import NotFound, Refused
-from sojourn.core.held import account
 from sojourn.core.operations import Operation
+from sojourn.core.rulings import account
 from sojourn.core.status import Pending
 from sojourn.sessions.operations import Closed
 from sojourn.sessions.outcomes import Outcome

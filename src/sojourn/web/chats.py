@@ -2,15 +2,15 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sojourn.agent.agent import Agent
+from sojourn.agent.app import App
 from sojourn.agent.files import File
 from sojourn.agent.start import Start
-from sojourn.agent.uploads import inline_or_upload
+from sojourn.agent.uploads import BadFiles, inline_or_upload
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.operations import Operation, SendMessage
 from sojourn.core.status import Status
@@ -22,7 +22,7 @@ from sojourn.sessions.client import Sessions
 from sojourn.sessions.conversation import ChatPage, ChatStatus, ChatUpdate, Conversation
 from sojourn.sessions.index import Page
 from sojourn.sessions.thread import Thread
-from sojourn.sessions.updates import while_reachable
+from sojourn.sessions.uploads import WORKSPACE_HINT
 from sojourn.web.access import Access, no_such_session
 from sojourn.web.errors import Forbidden, checking_input
 from sojourn.web.identity import Identity
@@ -33,13 +33,13 @@ _ENDED = "This conversation has ended; start a new one."
 @dataclass(frozen=True)
 class Chats:
     _sessions: Sessions
-    _agents: Mapping[str, Agent]
+    _app: App
     identity: Identity
 
     @property
     def agents(self) -> list[str]:
         """Those that it may start."""
-        return [name for name in self.identity.agents or () if name in self._agents]
+        return [name for name in self.identity.agents or () if name in self._app.agents]
 
     async def session(self, session: str) -> "Chat":
         """One that it started, or that one of those handed off to. Never a subagent."""
@@ -51,7 +51,7 @@ class Chats:
                 while chain[-1].id != session and (successor := chain[-1].successor):
                     chain.append(await self._sessions.published(successor))
                 if chain[-1].id == session:
-                    rules = Conversation.with_last_of([self._agents.get(status.agent) for status in chain])
+                    rules = Conversation.with_last_of([self._app.agents.get(status.agent) for status in chain])
                     may_send = chain[0].agent in self.agents
                     return Chat(self._sessions, chain[-1], self.identity, rules, self._owner, may_send)
         raise no_such_session(session)
@@ -67,7 +67,7 @@ class Chats:
             found = [latest[status.run] for status in listed if status.run in latest]
             if not (after := page.next):
                 break
-        return Page([Conversation.with_last_of([self._agents.get(s.agent)]).status(s) for s in found], after)
+        return Page([Conversation.with_last_of([self._app.agents.get(s.agent)]).status(s) for s in found], after)
 
     async def first_message(self, session: str) -> str:
         """Of a session that `page` gave. Empty until a worker has opened it."""
@@ -86,7 +86,7 @@ class Chats:
             choices = f"choose one of {', '.join(self.agents)}" if self.agents else "ask to be given one"
             raise Forbidden(f"{name} may not start the agent {agent!r:.80}; {choices}.")
         session = chat_ids.new(self._owner, name, repeats.bound(token, agent, message, files=files))
-        with checking_input():
+        with checking_input(), _without_hint():
             return await self._sessions.start(
                 agent, message, id=session, owner=self._owner, files=files, by=name, token=token
             )
@@ -105,7 +105,7 @@ class Chats:
 
     @property
     def _access(self) -> Access:
-        return Access(self._sessions, self._agents, self.identity)
+        return Access(self._sessions, self._app, self.identity)
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Chat:
         return range(thread.first, thread.offset + self._published.entries)
 
     def follow(self, start: int) -> AsyncGenerator[ChatUpdate, None]:
-        updates = while_reachable(self._sessions.client, self._sessions.follow(self.id, start=start))
+        updates = self._sessions.follow(self.id, start=start)
         return self._conversation.follow(self._sessions, updates, self._published, start)
 
     async def attachment(self, position: int, number: int) -> File:
@@ -163,7 +163,8 @@ class Chat:
     async def operate(self, kind: type[Operation], *, files: Sequence[File] = (), **fields: Any) -> bool:
         """A message or a stop. False if Temporal holds it until a worker is running."""
         if kind is SendMessage:
-            return await self._send(files=files, **fields)
+            with _without_hint():
+                return await self._send(files=files, **fields)
         with checking_input():
             parse(kind, fields | {"by": self.identity.name})
         try:
@@ -201,6 +202,15 @@ class Chat:
 
     async def _thread(self) -> Thread:
         return await Thread.of(self._sessions, self._published)
+
+
+@contextmanager
+def _without_hint() -> Iterator[None]:
+    """A user can change a file, but not the agent."""
+    try:
+        yield
+    except BadFiles as problem:
+        raise BadFiles(str(problem).removesuffix(WORKSPACE_HINT)) from None
 
 
 def _is_continued(closed: Status) -> bool:

@@ -93,7 +93,7 @@ def _for(*roles: Role | None) -> Any:
         if identity.role not in roles:
             raise Forbidden(f"{identity.name} {_CONFINED[identity.role]}.")
         kinds = {None: Access, "approver": ApproverAccess}
-        return kinds.get(identity.role, Chats)(request.app.state.sessions, request.app.state.app.agents, identity)
+        return kinds.get(identity.role, Chats)(request.app.state.sessions, request.app.state.app, identity)
 
     return Depends(access)
 

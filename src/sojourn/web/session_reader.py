@@ -19,7 +19,7 @@ from sojourn.sessions.files import FileContent, StoredFile, begun, opened_after
 from sojourn.sessions.requests import RequestRecord
 from sojourn.sessions.thread import Thread, TimelinePage
 from sojourn.sessions.timeline import Item, item_of
-from sojourn.sessions.updates import Update, while_reachable
+from sojourn.sessions.updates import Update
 
 SAMPLES, SAMPLE_LENGTH = 60, 4
 """A sample is a few entries long, so that it probably holds a reply."""
@@ -69,7 +69,7 @@ class SessionReader:
         return None if source == self.id else source
 
     def follow(self, start: int) -> AsyncGenerator[Update, None]:
-        return while_reachable(self._sessions.client, self._sessions.follow(self.id, start=start))
+        return self._sessions.follow(self.id, start=start)
 
     async def replies(self, status: Status) -> list[Item]:
         """All of them or, in a long journal, an even sample and the peaks."""

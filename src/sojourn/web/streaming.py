@@ -13,7 +13,7 @@ from sojourn.core.errors import SojournError
 from sojourn.journal.journal import Draft
 from sojourn.sessions.conversation import ChatItem, ChatUpdate
 from sojourn.sessions.timeline import Item
-from sojourn.sessions.updates import Update
+from sojourn.sessions.updates import Update, until_unreachable
 from sojourn.web.authentication import identity_of
 from sojourn.web.errors import told
 from sojourn.web.routing import MAX_POSITION
@@ -36,7 +36,7 @@ async def events(
 ) -> AsyncGenerator[ServerSentEvent, None]:
     """Only an item has an id, as only an item is never replaced."""
     try:
-        async with aclosing(_until(request.app.state.stopping, followed)) as updates:
+        async with aclosing(_while_served(request, followed)) as updates:
             async for update in updates:
                 if isinstance(update, Item | ChatItem):
                     yield ServerSentEvent(event="item", id=str(update.position), data=shown(update))
@@ -46,19 +46,21 @@ async def events(
         yield ServerSentEvent(event="problem", data={"detail": told(identity_of(request), problem)})
 
 
-async def _until(stopping: asyncio.Event, updates: AsyncGenerator[Followed, None]) -> AsyncGenerator[Followed, None]:
-    """A stream may last for days, so a server that is stopping ends it, and its client resumes at another."""
-    stopped, coming = asyncio.ensure_future(stopping.wait()), asyncio.ensure_future(anext(updates, None))
+async def _while_served(request: Request, updates: AsyncGenerator[Followed, None]) -> AsyncGenerator[Followed, None]:
+    """A stream may last for days. It ends when its server stops, to resume at another, and fails if Temporal goes."""
+    service = request.app.state
+    ends = [asyncio.ensure_future(end) for end in (service.stopping.wait(), until_unreachable(service.sessions.client))]
+    coming = asyncio.ensure_future(anext(updates, None))
     try:
         while True:
-            await asyncio.wait([stopped, coming], return_when=asyncio.FIRST_COMPLETED)
-            if stopped.done() or (update := coming.result()) is None:
+            await asyncio.wait([*ends, coming], return_when=asyncio.FIRST_COMPLETED)
+            if any(end.done() and end.result() for end in ends) or (update := coming.result()) is None:
                 return
             coming = asyncio.ensure_future(anext(updates, None))
             yield update
     finally:
-        stopped.cancel()
-        coming.cancel()
+        for task in (*ends, coming):
+            task.cancel()
         with CancelScope(shield=True):
-            await asyncio.wait([coming])
+            await asyncio.gather(*ends, coming, return_exceptions=True)
             await updates.aclose()

@@ -45,6 +45,9 @@ class Foreground:
             except Interrupted:
                 return None
         start = Start(DEFAULT_MESSAGE if message is None else message, files=files, **options)
+        grants = start.as_input(agent.name, {"message": DEFAULT_MESSAGE}).grants
+        if objection := self._app.objection_to_grants(agent, grants or ()):
+            err.line(("A grant has no effect: ", "yellow"), objection)
         async with connected(to_start=True) as sessions:
             return await self._serve(sessions, lambda: sessions.start(agent.name, start, by=self._by))
 

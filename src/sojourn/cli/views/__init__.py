@@ -4,9 +4,9 @@ import json
 
 from sojourn.cli.output import Part, Screen, local_time, suggest
 from sojourn.core.approvers import next_approver, tally
-from sojourn.core.held import WAITING, account
 from sojourn.core.limits import UNLIMITED
-from sojourn.core.status import Pending, Status
+from sojourn.core.rulings import account
+from sojourn.core.status import WAITING, Pending, Status
 from sojourn.core.text import to_json
 from sojourn.core.wire import Json
 from sojourn.sessions.wording import ago, counted, dollars, doubled, time_left

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sojourn.cli.output import Screen, local_time, suggest
 from sojourn.cli.views import show_choices, show_request
-from sojourn.core.held import account
+from sojourn.core.rulings import account
 from sojourn.core.status import Pending
 from sojourn.core.text import to_json
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from sojourn.core.brief import Content
 from sojourn.core.durations import spell
 from sojourn.core.events import Decided, Received
-from sojourn.core.operations import Answer, Decision, Operation, approves, edit_in, withdrawn_by
+from sojourn.core.operations import Answer, Decision, Operation, approved_by_after, edit_in, withdrawn_by
 from sojourn.core.requests import Gate, Request, Ruling
 from sojourn.core.session import calls
 from sojourn.core.session.state import Call, State
@@ -55,9 +55,8 @@ def settle(
         terms=request.terms,
         arguments=decision and edit_in(decision, request),
     )
-    if request.count and decision and decision.by and approves(decision):
-        earlier = request.approved_by if decided.arguments is None else None
-        decided.count, decided.approved_by = request.count, [*(earlier or ()), decision.by]
+    if approved_by := approved_by_after(cause, request):
+        decided.count, decided.approved_by = request.count, approved_by
     state.journal.outbox.append(decided)
     _pass_on_note(state, decided)
     requests = state.people.requests

@@ -10,6 +10,7 @@ from sojourn.web.pages.rendering import OpenRoute
 _TYPES = {
     "sojourn.css": "text/css",
     "live.js": "text/javascript",
+    "requests.js": "text/javascript",
     "files.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }

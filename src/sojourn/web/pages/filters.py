@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from markupsafe import Markup, escape
 
 from sojourn.core.durations import spell
+from sojourn.core.rulings import in_words
 from sojourn.core.status import Status
 from sojourn.core.text import fingerprint
 from sojourn.sessions.wording import counted, dollars, doubled, quota_amount, quota_terms, time_left
@@ -74,6 +75,10 @@ def when(moment: datetime) -> Markup:
     return _time(moment, time_left(moment))
 
 
+def seconds_left(moment: datetime) -> float:
+    return round((moment - datetime.now(UTC)).total_seconds(), 1)
+
+
 def clock(moment: datetime) -> Markup:
     return _time(moment, f"{moment.astimezone(UTC):%H:%M:%S}")
 
@@ -108,10 +113,12 @@ FILTERS = {
         dollars,
         count,
         when,
+        seconds_left,
         clock,
         state_label,
         tone,
         doubled,
+        in_words,
         spell,
         quota_amount,
         quota_terms,

@@ -5,10 +5,12 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse
 
 from sojourn.core import operations
 from sojourn.core.errors import Refused, SojournError
 from sojourn.core.status import Pending
+from sojourn.core.text import clean
 from sojourn.sessions.requests import RequestRecord
 from sojourn.web.access import Session
 from sojourn.web.addresses import from_segment, request_path
@@ -17,7 +19,7 @@ from sojourn.web.errors import Invalid, status_of
 from sojourn.web.forms import Form, FormValues
 from sojourn.web.pages import argument_fields, chat, session_fields
 from sojourn.web.pages.argument_fields import Field
-from sojourn.web.pages.rendering import PageRoute, render, see_other
+from sojourn.web.pages.rendering import PageRoute, render, see_other, templates
 from sojourn.web.routing import AnyAccess, DecidingSession
 
 REQUESTS_PER_PAGE = 50
@@ -50,6 +52,13 @@ async def inbox(request: Request, access: AnyAccess, after: str | None = None) -
 @router.get("/sessions/{session}/requests/{id}")
 async def show(request: Request, session: DecidingSession, request_id: RequestId) -> Response:
     return await _page(request, session, request_id)
+
+
+@router.get("/sessions/{session}/requests/{id}/standing")
+async def standing(session: DecidingSession, request_id: RequestId, editing: bool = False) -> Response:
+    """For a page that stays open."""
+    shown = {"record": await session.request(request_id), "identity": session.identity, "editing": editing}
+    return HTMLResponse(clean(templates.get_template("parts/standing.html").render(shown)))
 
 
 @router.post("/sessions/{session}/requests/{id}")

@@ -37,8 +37,9 @@ async function takeChanges() {
     dropWhatHasArrived();
   });
   dropEarlierForks(Number(fresh.getElementById("timeline")?.dataset.offset));
-  // The stream does not tell of a subagent, of a worker's return, or of what is recorded behind a slow call.
-  if (fresh.querySelector("[data-poll]")) polling = setTimeout(refresh, LOOK_AGAIN_MS);
+  // The stream does not tell of a subagent, of what happens with no worker, or of what is recorded behind a slow call.
+  const seconds = fresh.querySelector("[data-poll]")?.dataset.poll;
+  if (seconds) polling = setTimeout(refresh, 1000 * seconds);
 }
 
 // Nobody loses what they were typing, or the link that they had reached by keyboard.
