@@ -11,13 +11,16 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 from benchmarks import workload
 from benchmarks.workload import Json
 
 BYTES_PER_TOKEN = 4
-SLOW_SECONDS = 0.2
+DELTA_CHARACTERS = 12
+TASK_BYTES = 20_000
+"""The task is within this much of a request's start."""
 
 _served: Counter[str] = Counter()
 """It is printed on SIGUSR1."""
@@ -30,9 +33,9 @@ def answer(request: bytes) -> tuple[str, bytes]:
     assert found
     page, of = int(found[1]), int(found[2])
     if request.find(b"<write_summary>", found.end()) < 0:
-        block = workload.reply_after(page, of)
+        content = workload.reply_after(page, of, notes=workload.COPIOUSLY.encode() in request[:TASK_BYTES])
     else:
-        block = {"type": "text", "text": f"I have read up to {workload.bookmark(page, of)}"}
+        content = [{"type": "text", "text": f"I have read up to {workload.bookmark(page, of)}"}]
     tokens = len(request) // BYTES_PER_TOKEN
     new = min(tokens, workload.PAGE_BYTES // BYTES_PER_TOKEN)
     message: Json = {
@@ -40,40 +43,49 @@ def answer(request: bytes) -> tuple[str, bytes]:
         "type": "message",
         "role": "assistant",
         "model": workload.MODEL,
-        "content": [block],
-        "stop_reason": "tool_use" if block["type"] == "tool_use" else "end_turn",
+        "content": content,
+        "stop_reason": "tool_use" if content[-1]["type"] == "tool_use" else "end_turn",
         "stop_sequence": None,
         "usage": {
             "input_tokens": 0,
             "cache_creation_input_tokens": new,
             "cache_read_input_tokens": tokens - new,
-            "output_tokens": 30,
+            "output_tokens": len(json.dumps(content)) // BYTES_PER_TOKEN,
         },
     }
     with _counting:
         _served.update(message["usage"])
-    if request.find(workload.SLOWLY.encode(), 0, 20_000) >= 0:
-        time.sleep(SLOW_SECONDS)
+    if page < of and (delay := workload.DELAY.search(request, 0, TASK_BYTES)):
+        time.sleep(float(delay[1]))
     # Inside a JSON string, the quotes would be escaped.
     if request.rfind(b'"stream":true') < 0:
         return "application/json", json.dumps(message).encode()
-    events = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(message))
-    return "text/event-stream", "".join(events).encode()
+    return "text/event-stream", b"".join(_events(message))
 
 
-def _events(message: Json) -> Iterator[Json]:
-    [block] = message["content"]
-    if block["type"] == "text":
-        start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
-    else:
-        start, delta = block | {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+def _events(message: Json) -> Iterator[bytes]:
+    yield _event("message_start", message=message | {"content": [], "stop_reason": None})
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            yield _event("content_block_start", index=index, content_block=block | {"text": ""})
+            yield _deltas(index, "text_delta", "text", block["text"])
+        else:
+            yield _event("content_block_start", index=index, content_block=block | {"input": {}})
+            yield _deltas(index, "input_json_delta", "partial_json", json.dumps(block["input"]))
+        yield _event("content_block_stop", index=index)
     stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
-    yield {"type": "content_block_start", "index": 0, "content_block": start}
-    yield {"type": "content_block_delta", "index": 0, "delta": delta}
-    yield {"type": "content_block_stop", "index": 0}
-    yield {"type": "message_delta", "delta": stop, "usage": message["usage"]}
-    yield {"type": "message_stop"}
+    yield _event("message_delta", delta=stop, usage=message["usage"])
+    yield _event("message_stop")
+
+
+@lru_cache
+def _deltas(index: int, kind: str, field: str, whole: str) -> bytes:
+    pieces = (whole[start : start + DELTA_CHARACTERS] for start in range(0, len(whole), DELTA_CHARACTERS))
+    return b"".join(_event("content_block_delta", index=index, delta={"type": kind, field: piece}) for piece in pieces)
+
+
+def _event(kind: str, **fields: object) -> bytes:
+    return f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n".encode()
 
 
 class _Handler(StreamRequestHandler):

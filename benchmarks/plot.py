@@ -7,7 +7,7 @@ from itertools import pairwise
 from benchmarks.rows import NAMES, Row, number, rows_of
 from benchmarks.workload import Json
 
-COLOURS = {"sojourn": "#0b6bcb", "floor": "#9aa3ad", "peer": "#d9822b"}
+COLOURS = {"sojourn": "#0b6bcb", "floor": "#9aa3ad", "bare": "#5f6b78", "peer": "#d9822b"}
 COLUMNS, WIDTH, HEIGHT, MARGIN = 3, 300, 130, 16
 LEFT, SPAN = 78, 140
 """Where a panel's marks begin, and how far they may reach."""

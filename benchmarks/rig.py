@@ -3,7 +3,9 @@
 import asyncio
 import json
 import os
+import re
 import signal
+import socket
 import tempfile
 import time
 import uuid
@@ -13,19 +15,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import httpx2
 from temporalio.client import Client
 
 from benchmarks import workload
 from benchmarks.processes import BenchError, Process, profiling, running
 from sojourn import Sessions, Status
 from sojourn.core import contracts
+from sojourn.runtime.dev_server import HOST
 from sojourn.runtime.embedded import temporary_server
 
-Contender = Literal["floor", "sojourn", "peer"]
+Contender = Literal["floor", "bare", "sojourn", "peer"]
 
-CONTENDERS: tuple[Contender, ...] = ("floor", "sojourn", "peer")
+CONTENDERS: tuple[Contender, ...] = ("floor", "bare", "sojourn", "peer")
 WARM_UP_STEPS = 5
 _PRAGMAS = ("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL")
+_HEARTBEATS = re.compile(
+    r'^service_requests\{.*operation="RecordActivityTaskHeartbeat".*service_name="frontend".*\} (\S+)', re.M
+)
 _SETTINGS = ("TEMPORAL_", "SOJOURN_", "ANTHROPIC_", "OTEL_", "BENCH_")
 
 
@@ -38,6 +45,7 @@ class Rig:
     contenders: tuple[Contender, ...]
     _workers: AsyncExitStack
     _profile: Path | None
+    _metrics_port: int
 
     async def worker(self, contender: Contender, *, warm: bool = True, **settings: str) -> Process:
         """Start one, with those environment variables. It lasts as long as the rig."""
@@ -51,11 +59,11 @@ class Rig:
             await self._workers.enter_async_context(profiling(worker, output))
         return worker
 
-    async def run(self, contender: Contender, steps: int, *, agent: str = "reader") -> str:
-        """One whole session. Returns its workflow's id."""
+    async def run(self, contender: Contender, steps: int, *, agent: str = "reader", manner: str = "") -> str:
+        """One whole session. `manner` is a word to the mock, in Sojourn's task. Returns the workflow's id."""
         client, name = self.sessions.client, f"{contender}-{uuid.uuid4().hex[:10]}"
         if contender == "sojourn":
-            await self.sessions.start(agent, workload.task(steps), id=name)
+            await self.sessions.start(agent, f"{manner} {workload.task(steps)}".strip(), id=name)
             status = contracts.unpack(Status, await self.sessions.handle(name).result())
             ending = status.reply if status.finished else status.detail
         else:
@@ -76,6 +84,12 @@ class Rig:
         await asyncio.gather(*(self.run(contender, steps, agent=agent) for _ in range(at_once)))
         return {name: 1000 * (now - before[name]) / (steps * at_once) for name, now in clocks().items()}
 
+    async def heartbeats(self) -> int:
+        """All that the server has had, by its own metrics."""
+        async with httpx2.AsyncClient(trust_env=False) as client:
+            metrics = (await client.get(f"http://{HOST}:{self._metrics_port}/metrics")).text
+        return sum(round(float(count)) for count in _HEARTBEATS.findall(metrics))
+
     async def mock_usage(self) -> workload.Json:
         """The tokens of every request that the mock has had, whether or not anyone read its reply."""
         self.mock.child.send_signal(signal.SIGUSR1)
@@ -86,7 +100,9 @@ class Rig:
 async def rigged(contenders: tuple[Contender, ...] = CONTENDERS, *, profile: Path | None = None) -> AsyncIterator[Rig]:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sojourn-bench-")))
-        options = [f"--db-filename={folder / 'temporal.db'}", *_PRAGMAS]
+        with socket.create_server((HOST, 0)) as probe:
+            metrics_port = probe.getsockname()[1]
+        options = [f"--db-filename={folder / 'temporal.db'}", f"--metrics-port={metrics_port}", *_PRAGMAS]
         server = await stack.enter_async_context(temporary_server(options=options))
         # None of the user's settings may reach a worker, least of all a real key.
         environment = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
@@ -100,4 +116,4 @@ async def rigged(contenders: tuple[Contender, ...] = CONTENDERS, *, profile: Pat
             "no_proxy": "127.0.0.1",
         }
         sessions = Sessions(await Client.connect(server.address), store=folder / "store", task_queue="sojourn")
-        yield Rig(folder, sessions, mock, environment, contenders, stack, profile)
+        yield Rig(folder, sessions, mock, environment, contenders, stack, profile, metrics_port)

@@ -6,7 +6,7 @@ from statistics import mean, median
 
 from benchmarks.workload import Json
 
-NAMES = {"sojourn": "Sojourn", "floor": "Floor", "peer": "Pydantic AI"}
+NAMES = {"sojourn": "Sojourn", "floor": "Floor", "bare": "Bare step", "peer": "Pydantic AI"}
 STORES = {"folder": "in a folder", "s3": "on S3"}
 JOURNAL_BYTES = 2500
 """An allowance for a command's two journal entries, which the `workspace` measure does not write."""
@@ -66,7 +66,7 @@ def first_and_last_tenth(totals: Sequence[float]) -> tuple[float, float]:
 def steps(figures: Json) -> Iterator[Row]:
     for label, length, name, most in (
         ("Time", "short", "ms", 1.3),
-        ("Worker CPU", "short", "cpu_ms", 2),
+        ("Worker CPU", "short", "cpu_ms", 1.7),
         ("Worker CPU", "long", "cpu_ms", 2.5),
     ):
         values, count = medians(figures[length], name), figures[length]["steps"]
@@ -75,10 +75,22 @@ def steps(figures: Json) -> Iterator[Row]:
 
 def throughput(figures: Json) -> Iterator[Row]:
     values = by_contender(figures, lambda each: 1000 / each["ms"])
-    for other, least in (("floor", 0.6), ("peer", 1.5)):
+    for other, least in (("floor", 0.7), ("peer", 2)):
         if other in values:
             label = f"Steps a second, {figures['sessions']} sessions"
             yield Row(label, values, "", against(values, other, at_least=least))
+
+
+def long_call(figures: Json) -> Iterator[Row]:
+    ours, helper = median(figures["sojourn_ms"]), median(figures["helper_ms"])
+    target = Target(ours / helper, f"{TIMES} the SDK's stream helper alone ({number(helper)} ms)", at_most=0.5)
+    yield _ours("Worker CPU for a session with one 60 KB call", ours, " ms", target)
+
+
+def actions(figures: Json) -> Iterator[Row]:
+    for name, how, most in (("default", "by default", 12), ("long_failover", "with a 60 s failover", 5)):
+        label = f"Temporal actions for a step with a {figures['seconds']:g} s reply, {how}"
+        yield _ours(label, figures[name], "", Target(figures[name], " actions", at_most=most))
 
 
 def history(figures: Json) -> Iterator[Row]:
@@ -225,7 +237,8 @@ def _ours(label: str, value: float, unit: str, target: Target) -> Row:
 ROWS: dict[str, Callable[[Json], Iterator[Row]]] = {
     rows.__name__: rows
     for rows in (
-        *(steps, throughput, history, store, marathon, waiting, cache, deferred, recovery, startup, usage, workspace),
+        *(steps, throughput, long_call, actions),
+        *(history, store, marathon, waiting, cache, deferred, recovery, startup, usage, workspace),
         *(quota, ceiling, handover, queued, batch, replay),
     )
 }

@@ -14,6 +14,7 @@ class Sizes:
     waiting_sessions: int = 2_000
     idle_seconds: float = 10
     restarts: int = 3
+    slow_reply_seconds: float = 20
     timing_repeats: int = 9
     """For what takes under a second: a command, or a page of the inbox."""
     usage_sessions: int = 10_000
@@ -40,6 +41,7 @@ QUICK = Sizes(
     waiting_sessions=20,
     idle_seconds=1,
     restarts=1,
+    slow_reply_seconds=0.1,
     timing_repeats=1,
     usage_sessions=200,
     capped_sessions=5,

@@ -16,8 +16,13 @@ MODEL = "claude-sonnet-5-5"
 INSTRUCTIONS = "Read the book, one page at a time."
 DEFERRED_TOOLS = 80
 LAST_WORDS = "That was the last page."
-SLOWLY = "Take your time."
-"""In a task, it has the mock wait before each reply, so that a kill finds calls in flight."""
+DELAY = re.compile(rb"Take ([\d.]+) seconds over each page")
+"""In a task, it has the mock wait before each reply that makes a call."""
+COPIOUSLY = "Take long notes."
+"""In a task, it has each call carry `NOTES_BYTES` more."""
+NOTES_BYTES = 60_000
+REMARK_BYTES = 1_750
+"""With its call, such a reply streams as 155 events."""
 PAGE_BYTES = 4_096
 BOOKMARK = re.compile(rb"\[page (\d+) of (\d+)\]")
 
@@ -34,11 +39,19 @@ def task(steps: int) -> str:
     return f"Read on from {bookmark(0, steps)}"
 
 
+def slowly(seconds: float) -> str:
+    return f"Take {seconds} seconds over each page."
+
+
 def text_of(page: int, of: int) -> str:
-    return (_LINE * (PAGE_BYTES // len(_LINE) + 1) + bookmark(page, of))[-PAGE_BYTES:]
+    return (_prose(PAGE_BYTES) + bookmark(page, of))[-PAGE_BYTES:]
 
 
-async def read(page: int, of: int) -> str:
+def _prose(length: int) -> str:
+    return (_LINE * (length // len(_LINE) + 1))[:length]
+
+
+async def read(page: int, of: int, notes: str = "") -> str:
     """Read one page of the book."""
     if _ANNOUNCE_EVERY and page % _ANNOUNCE_EVERY == 0:
         print(page, flush=True)
@@ -49,18 +62,20 @@ async def read(page: int, of: int) -> str:
     return text_of(page, of)
 
 
-def reply_after(page: int, of: int) -> Json:
-    """The one content block of the model's next reply."""
+def reply_after(page: int, of: int, *, notes: bool = False) -> list[Json]:
+    """The content of the model's next reply."""
     if page == of:
-        return {"type": "text", "text": LAST_WORDS}
-    return {"type": "tool_use", "id": f"toolu_{page + 1:024d}", "name": "read", "input": {"page": page + 1, "of": of}}
+        return [{"type": "text", "text": LAST_WORDS}]
+    arguments = {"page": page + 1, "of": of} | ({"notes": _prose(NOTES_BYTES)} if notes else {})
+    call = {"type": "tool_use", "id": f"toolu_{page + 1:024d}", "name": "read", "input": arguments}
+    return [{"type": "text", "text": _prose(REMARK_BYTES)}, call]
 
 
 def transcript(steps: int) -> list[Json]:
     """The whole conversation, as the Messages API would take it."""
     messages: list[Json] = [{"role": "user", "content": task(steps)}]
     for page in range(steps):
-        call = reply_after(page, steps)
-        result = {"type": "tool_result", "tool_use_id": call["id"], "content": text_of(page + 1, steps)}
-        messages += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
-    return [*messages, {"role": "assistant", "content": [reply_after(steps, steps)]}]
+        reply = reply_after(page, steps)
+        result = {"type": "tool_result", "tool_use_id": reply[-1]["id"], "content": text_of(page + 1, steps)}
+        messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": [result]}]
+    return [*messages, {"role": "assistant", "content": reply_after(steps, steps)}]

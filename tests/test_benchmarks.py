@@ -44,15 +44,23 @@ def test_the_mock_gives_each_reply_of_the_transcript_and_counts_a_growing_prompt
     transcript = workload.transcript(12)
     replies = [reply_to(*transcript[:end]) for end in range(1, len(transcript), 2)]
     assert [reply["content"] for reply in replies] == [message["content"] for message in transcript[1::2]]
-    assert 12 * 1_024 < sum(replies[-1]["usage"].values()) < 14 * 1_024
+    assert 12 * 1_450 < sum(replies[-1]["usage"].values()) < 12 * 1_600
     assert {len(workload.text_of(page, 10_000)) for page in (1, 10_000)} == {4_096}
+
+
+def test_the_mock_streams_a_delta_for_every_dozen_characters():
+    def events(task):
+        return mock.answer(b'{"messages":"%b","stream":true}' % task.encode())[1].count(b"event: ")
+
+    assert events(workload.task(3)) == 155
+    assert events(workload.COPIOUSLY + workload.task(3)) > 5_000
 
 
 def test_the_mock_keeps_its_place_through_a_summary():
     summary = reply_to(*workload.transcript(9)[:9], {"role": "user", "content": "<write_summary>"})
     assert summary["stop_reason"] == "end_turn"
     reopened = {"role": "user", "content": workload.task(9) + summary["content"][0]["text"]}
-    assert reply_to(reopened)["content"][0]["input"] == {"page": 5, "of": 9}
+    assert reply_to(reopened)["content"][-1]["input"] == {"page": 5, "of": 9}
 
 
 @pytest.mark.parametrize(("figure", "under", "over"), [(1.9, True, False), (2, True, True), (2.001, False, True)])
@@ -82,7 +90,7 @@ def test_the_cache_share_is_of_prompt_tokens_alone():
     assert verdicts("cache", {"steps": 1, "restarts": 0, "compactions": 0, "tokens": tokens}) == [(92, False)]
 
 
-def test_what_a_workspace_stores_is_judged_by_its_running_total_at_its_worst():
+def test_what_a_workspace_stores_is_judged_by_its_worst_command():
     times = {"baseline": [10, 20, 900], "folder": [30]}
     figures = dict.fromkeys(("command_ms", "restore_first_ms", "restore_last_ms", "first_ms"), times) | {
         "files": 10,
@@ -93,7 +101,7 @@ def test_what_a_workspace_stores_is_judged_by_its_running_total_at_its_worst():
         "changed_bytes": [500, 500, 500],
         "stored_bytes": [size - JOURNAL_BYTES for size in (3000, 8000, 3000)],
     }
-    assert verdicts("workspace", figures) == [*[(1.5, True)] * 4, (1.1, True), (1.1, False), (301, False)]
+    assert verdicts("workspace", figures) == [*[(1.5, True)] * 4, (1.1, True), (1.6, False), (301, False)]
 
 
 def test_the_arithmetic_of_quotas_and_batches():
@@ -120,7 +128,7 @@ def test_measures_merge_and_a_report_replaces_only_its_own_parts(tmp_path):
         report.publish(results.load(path), tmp_path)
     assert len(rows_of(results.load(path))) == 5
     [row] = [line for line in page.read_text().splitlines() if line.startswith("| From `kill -9`")]
-    assert "| 6 s |  | 60 s | 0.1" in row
+    assert "| 6 s |  |  | 60 s | 0.1" in row
     assert row.endswith("| at most 0.2 | met |")
     assert page.read_text().endswith(method)
     assert len(ElementTree.parse(tmp_path / report.IMAGE).getroot().findall("{*}g")) == 3

@@ -6,6 +6,7 @@ from benchmarks.measures.endurance import marathon, waiting
 from benchmarks.measures.fleets import batch, ceiling, handover, queued, quota
 from benchmarks.measures.footprint import history, store
 from benchmarks.measures.prompts import deferred
+from benchmarks.measures.replies import actions, long_call
 from benchmarks.measures.restarts import cache, recovery
 from benchmarks.measures.speed import replay, startup, steps, throughput
 from benchmarks.measures.usage import usage
@@ -17,7 +18,8 @@ from benchmarks.workload import Json
 MEASURES: dict[str, Callable[[Rig, Sizes], Awaitable[Json]]] = {
     measure.__name__: measure
     for measure in (
-        *(steps, throughput, history, store, cache, deferred, recovery, startup, usage, waiting, marathon, workspace),
+        *(steps, throughput, long_call, actions),
+        *(history, store, cache, deferred, recovery, startup, usage, waiting, marathon, workspace),
         *(quota, ceiling, handover, queued, batch, replay),
     )
 }

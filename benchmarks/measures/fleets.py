@@ -53,7 +53,7 @@ async def ceiling(rig: Rig, sizes: Sizes) -> Json:
     usd = USD_FOR_EACH * sizes.capped_sessions
     settings = {"BENCH_QUOTA_USD": str(usd)}
     workers = [await _worker(rig, warm=False, **settings) for _ in range(2)]
-    task = f"{workload.SLOWLY} {workload.task(100)}"
+    task = f"{workload.slowly(0.2)} {workload.task(100)}"
     await asyncio.gather(*(rig.sessions.start("capped", task) for _ in range(sizes.capped_sessions)))
     for kill in range(sizes.kills):
         while (await _dollars(rig)).used("ever") < usd * 0.8 * (kill + 1) / sizes.kills:  # noqa: ASYNC110

@@ -22,10 +22,10 @@ ACTIONS = (
 async def history(rig: Rig, sizes: Sizes) -> Json:
     """Bytes, events and actions in the fetched history of one session."""
     figures: Json = {}
-    for contender in rig.contenders:
+    for contender in (each for each in rig.contenders if each != "bare"):
         steps = sizes.short_steps if contender == "peer" else sizes.long_steps
         await rig.worker(contender, warm=False)
-        figures[contender] = {"steps": steps, **await _totals(rig, await rig.run(contender, steps))}
+        figures[contender] = {"steps": steps, **await history_totals(rig, await rig.run(contender, steps))}
     return figures
 
 
@@ -44,7 +44,7 @@ async def store(rig: Rig, sizes: Sizes) -> Json:
     }
 
 
-async def _totals(rig: Rig, workflow: str) -> Counter[str]:
+async def history_totals(rig: Rig, workflow: str) -> Counter[str]:
     """Over all of the workflow's runs, from the last back to the first."""
     totals: Counter[str] = Counter()
     run = None

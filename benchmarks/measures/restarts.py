@@ -39,7 +39,7 @@ async def cache(rig: Rig, sizes: Sizes) -> Json:
 async def recovery(rig: Rig, sizes: Sizes) -> Json:
     """Seconds from SIGKILL, inside a session's last tool call, until a second worker has finished the session."""
     fuses: dict[Contender, Path] = {
-        contender: rig.folder / f"{contender}.fuse" for contender in rig.contenders if contender != "floor"
+        contender: rig.folder / f"{contender}.fuse" for contender in rig.contenders if contender in ("sojourn", "peer")
     }
     pairs = {
         contender: [await rig.worker(contender, BENCH_FUSE=str(fuse)) for _ in range(2)]
