@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 
 from sojourn.agent import secrets
 from sojourn.core import contracts
-from sojourn.core.contracts import Activity, Out
+from sojourn.core.contracts import Activity, Attempt, Out
 from sojourn.core.entries import Unreadable
 from sojourn.core.inputs import JournalId
 from sojourn.core.text import clip, fingerprint
@@ -131,8 +131,10 @@ def _bind(
 
         if declared is contracts.RUN_BATCH:  # It beats for itself.
             return contracts.pack(await run(deployment, declared, payload.payload.data))
-        call = contracts.unpack(contracts.Task, payload).slot if declared is contracts.CALL_TOOL else None
-        async with heartbeats.beating(call):
+        attempt = contracts.unpack(Attempt, payload) if issubclass(declared.takes, Attempt) else None
+        if attempt and attempt.seal:
+            heartbeats.hurry(attempt.slot.journal.session)
+        async with heartbeats.beating(attempt.slot if attempt and declared is contracts.CALL_TOOL else None):
             if declared is contracts.CHECK_SESSION:
                 return contracts.pack(await check_session(activity.client(), contracts.unpack(JournalId, payload)))
             return contracts.pack(await run(deployment, declared, payload.payload.data, age))

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +47,17 @@ class RecordedResult:
 
 
 class Deployment:
-    def __init__(self, app: App, store: Store, public_url: str | None = None, *, cache: Path = Path()) -> None:
+    def __init__(
+        self,
+        app: App,
+        store: Store,
+        public_url: str | None = None,
+        *,
+        cache: Path = Path(),
+        failover: timedelta | None = None,
+    ) -> None:
         """`cache` is the folder for copies of sessions' files, which an app with no workspace never uses."""
-        self.app, self.public_url = app, public_url
+        self.app, self.public_url, self.failover = app, public_url, failover
         self.workspaces = Workspaces(app, store, cache)
         self.hang_detector = HangDetector(store)
         self.pools = PoolWriter(self.hang_detector, self.in_background)

@@ -7,21 +7,24 @@ import time
 import traceback
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass
+from contextvars import Context, ContextVar, copy_context
+from dataclasses import dataclass, field
 
 from temporalio import activity
 from temporalio.api.workflowservice.v1 import RecordActivityTaskHeartbeatRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
+from sojourn.core.contracts import FAILOVER
 from sojourn.core.entries import Slot
 from sojourn.journal.journal import Journal
 from sojourn.store import Store
 
 from .content import logger
 
-HEARTBEAT_SECONDS = 1
+HEARTBEAT_SHARE = 0.4
+"""Of an activity's time-out, between heartbeats. So one may be lost, and Temporal Cloud bills for few."""
+WATCH_SECONDS = 1
 STALL_SECONDS = 60
 """A worker whose loop has been blocked for this long is left to be taken for dead."""
 
@@ -43,7 +46,24 @@ class _Activity:
     client: Client
     info: activity.Info
     call: Slot | None
+    context: Context = field(default_factory=copy_context)
     noted: str | None = None
+    _timer: asyncio.TimerHandle | None = None
+
+    def beat_in(self, seconds: float | None) -> None:
+        """And from then on at the usual pace. None is never again."""
+        if self._timer:
+            self._timer.cancel()
+        if seconds is not None:
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._beat, context=self.context)
+
+    @property
+    def interval(self) -> float:
+        return (self.info.heartbeat_timeout or FAILOVER).total_seconds() * HEARTBEAT_SHARE
+
+    def _beat(self) -> None:
+        activity.heartbeat()
+        self.beat_in(self.interval)
 
     async def is_current(self) -> bool:
         """Send a heartbeat from any loop. False if Temporal has given up on the activity."""
@@ -78,20 +98,26 @@ class Heartbeats:
             if not self._watching:
                 self._watching = True
                 threading.Thread(target=self._watch, name="sojourn-heartbeats", daemon=True).start()
-        beating = asyncio.create_task(_beat())
+        running.beat_in(running.interval)
         try:
             # One that was handed out during a stall had no heartbeats. To begin it now would race its sealing.
             if time.monotonic() - self._stalled_at < STALL_SECONDS and not await running.is_current():
                 raise TimeoutError("The activity timed out while the event loop was blocked.")
             yield
         finally:
-            beating.cancel()
+            running.beat_in(None)
             with self._lock:
                 self._activities.remove(running)
 
+    def hurry(self, session: str) -> None:
+        """Have that session's activities beat now, since the answer to a heartbeat is how one hears of its cancel."""
+        for running in self._activities:
+            if running.info.workflow_id == session:
+                running.beat_in(0)
+
     def _watch(self) -> None:
         while True:
-            time.sleep(HEARTBEAT_SECONDS / 2)
+            time.sleep(WATCH_SECONDS / 2)
             with self._lock:
                 if not self._activities or self._loop.is_closed():
                     self._watching = False
@@ -104,7 +130,7 @@ class Heartbeats:
     def _stand_in(self, answered: threading.Event) -> None:
         """Until the loop answers. Code is blamed only if it is seen twice running, as the loop may just be busy."""
         deadline, seen, blamed = time.monotonic() + STALL_SECONDS, None, None
-        while not answered.wait(HEARTBEAT_SECONDS) and not self._loop.is_closed():
+        while not answered.wait(WATCH_SECONDS) and not self._loop.is_closed():
             self._stalled_at, before, (seen, stack) = time.monotonic(), seen, self._culprit()
             if seen and seen == before != blamed:
                 blamed = seen
@@ -123,7 +149,7 @@ class Heartbeats:
         with self._lock:
             work = [asyncio.ensure_future(job) for each in self._activities for job in (each.is_current(), note(each))]
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*work, return_exceptions=True), 2 * HEARTBEAT_SECONDS)
+            await asyncio.wait_for(asyncio.gather(*work, return_exceptions=True), 2 * WATCH_SECONDS)
 
     def _culprit(self) -> tuple[str | None, str]:
         """What the loop's thread is running, and where it has got to."""
@@ -134,9 +160,3 @@ class Heartbeats:
                 stack = "".join(traceback.format_stack(innermost, min(depth, 8))).rstrip()
                 return frame.f_locals["self"]._context.get(_RUNNING, "code outside any tool or hook"), stack
         return None, ""
-
-
-async def _beat() -> None:
-    while True:
-        await asyncio.sleep(HEARTBEAT_SECONDS)
-        activity.heartbeat()

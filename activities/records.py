@@ -123,7 +123,7 @@ async def close_session(deployment: Deployment, writer: SlotWriter, task: CloseT
         free_text = deployment.redactor.json(task.status.model_dump(include={"detail", "purpose"}))
         return Closed(status=task.status.model_copy(update=free_text))
 
-    entry, view = await writer.fill(closed), writer.view
+    entry, view = await writer.fill(closed, harmless=True), writer.view
     await _end(deployment, writer.journal, entry.header.at, task.status.stop_reason, entry.position)
     return CloseReceipt(link=entry.link, notify=deployment.has_hooks(view.boundary), suspects=view.suspects or None)
 

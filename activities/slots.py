@@ -71,9 +71,13 @@ class SlotWriter:
     def boundary(self) -> Boundary:
         return self.view.boundary.model_copy(update={"audit_head": self.slot.head})
 
-    async def fill(self, produce: Callable[[], Awaitable[Event]]) -> Entry:
-        """The slot's entry. `produce` runs only if there is none yet, and even then may lose to another writer."""
-        entry = await self.journal.find(self.slot.position) or await self._append(await produce())
+    async def fill(self, produce: Callable[[], Awaitable[Event]], *, harmless: bool = False) -> Entry:
+        """The slot's entry. `produce` runs only if there is none yet, and even then may lose to another writer.
+
+        One that is `harmless` runs without a look at the slot, which is almost always empty.
+        """
+        found = None if harmless else await self.journal.find(self.slot.position)
+        entry = found or await self._append(await produce())
         if entry.input != self._input_digest:
             raise Fatal(
                 f"Journal entry {entry.position} was written for different work, as happens after a Temporal "

@@ -61,6 +61,7 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
         rounds=agent.goal.rounds if agent.goal else DEFAULT_ROUNDS * bool(boundary.goal),
         drift_every=agent.goal and agent.goal.drift_every,
         has_quotas=has_quotas(deployment, boundary),
+        failover=deployment.failover,
     )
     return OpenReceipt(
         link=entry.link,

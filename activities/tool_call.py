@@ -5,6 +5,7 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal
 
 from sojourn.agent.exceptions import OutcomeUnknown, ToolError
@@ -47,7 +48,8 @@ from .workspaces.tools import Bash, CutShort, WorkspaceTool
 async def call_tool(deployment: Deployment, writer: SlotWriter, task: ToolTask) -> ToolOutcome:
     call = ToolCall.named(writer.view, task.slot.journal.run, task.call)
     attempt = CallAttempt(call, task, writer, deployment.redactor)
-    entry = await writer.fill(lambda: attempt.seal(deployment) if task.seal else attempt.run(deployment))
+    produce = partial(attempt.seal if task.seal else attempt.run, deployment)
+    entry = await writer.fill(produce, harmless=task.effect == "read" and not task.seal)
     match event := entry.event:
         case Returned():
             if event.awaited:

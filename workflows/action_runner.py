@@ -25,8 +25,6 @@ from sojourn.core.wire import Wire
 
 from .clean_up import clean_up
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=7)
-"""A worker beats every second, so this much silence means that it is gone."""
 NO_TIMEOUT = timedelta(days=3650)
 """Activities time their own work. What is left is waiting for the store, which may take as long as it takes."""
 ONCE, THRICE = RetryPolicy(maximum_attempts=1), RetryPolicy(maximum_attempts=3)
@@ -123,7 +121,9 @@ class ActionRunner:
             await self._until(actions.nothing, workflow.now() + timedelta(milliseconds=1), action.label)
             handle = workflow.start_local_activity(name, task, **options)
         else:
-            handle = workflow.start_activity(name, task, heartbeat_timeout=HEARTBEAT_TIMEOUT, **options)
+            profile = self._observe().session.profile
+            failover = (profile and profile.failover) or contracts.FAILOVER
+            handle = workflow.start_activity(name, task, heartbeat_timeout=failover, **options)
         await self._until(lambda: handle.done() or action.cancel_if())
         if not handle.done():
             handle.cancel()

@@ -43,7 +43,7 @@ async def _try(task: RawValue) -> bool:
             summary="clean up",
             retry_policy=RetryPolicy(maximum_attempts=1),
             start_to_close_timeout=timedelta(hours=1),
-            heartbeat_timeout=timedelta(seconds=7),
+            heartbeat_timeout=contracts.FAILOVER,
         )
         return True
     return False

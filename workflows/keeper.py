@@ -39,6 +39,6 @@ class Keeper:
                     summary="sweep",
                     retry_policy=RetryPolicy(maximum_attempts=2),
                     start_to_close_timeout=timedelta(minutes=10),
-                    heartbeat_timeout=timedelta(seconds=7),
+                    heartbeat_timeout=contracts.FAILOVER,
                 )
                 pools = SWEEP.outcome(busy).pools

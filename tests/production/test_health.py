@@ -64,6 +64,8 @@ def test_the_port_is_off_unless_set_and_then_on_loopback(monkeypatch):
         ("SOJOURN_HEALTH_PORT", "70000", settings.health_address),
         ("SOJOURN_LOG_FORMAT", "xml", settings.logs_as_json),
         ("SOJOURN_SHUTDOWN_GRACE", "soon", settings.shutdown_grace),
+        ("SOJOURN_FAILOVER", "quickly", settings.failover),
+        ("SOJOURN_FAILOVER", "2s", settings.failover),
     ],
 )
 def test_a_bad_setting_is_named(monkeypatch, name, value, read):

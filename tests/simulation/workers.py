@@ -12,7 +12,7 @@ from sojourn.core import contracts
 from sojourn.core.session.actions import Failed
 from sojourn.store import Store, StoreUnavailable
 
-HEARTBEAT_SECONDS, HEARTBEAT_TIMEOUT_SECONDS = 1, 7
+HEARTBEAT_SECONDS, HEARTBEAT_TIMEOUT_SECONDS = 2.8, 7
 CAUSES = {contracts.NOT_READY: "not_ready", contracts.STORE_DOWN: "store_down", contracts.FATAL: "fatal"}
 
 PUBLIC_URL = "https://sojourn.invalid"

@@ -6,7 +6,7 @@ uses; their codec still applies.
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import Field
@@ -16,6 +16,7 @@ from temporalio.common import RawValue
 from sojourn.core.batches import BatchInput, BatchTask, Firing, Progress
 from sojourn.core.boundary import CallEffect, Role
 from sojourn.core.brief import CallStatus
+from sojourn.core.durations import Duration
 from sojourn.core.entries import Slot
 from sojourn.core.events import Event, Interrupted, Purpose, Without
 from sojourn.core.failures import Cause, ModelFailure
@@ -38,6 +39,8 @@ MAX_CALLS = 200
 MAX_REPLY_BYTES = 65_536
 """Of the reply in the workflow's status. `Sessions` reads the rest from the store."""
 MAX_OUTPUT_BYTES = 750_000
+FAILOVER = timedelta(seconds=7)
+"""A worker that sends no heartbeat for this long is taken for dead, unless the session's profile says otherwise."""
 
 
 class Task(Wire):
@@ -79,6 +82,7 @@ class Profile(Wire):
     rounds: int = 0
     drift_every: int | None = None
     has_quotas: bool | None = None
+    failover: Duration | None = None
 
 
 class OpenReceipt(Receipt):

@@ -37,7 +37,11 @@ class SojournPlugin(SimplePlugin):
         self.app = agents if isinstance(agents, App) else App(agents)
         self._store = settings.store(store)
         self._deployment = Deployment(
-            self.app, self._store, settings.public_url(public_url), cache=settings.workspaces()
+            self.app,
+            self._store,
+            settings.public_url(public_url),
+            cache=settings.workspaces(),
+            failover=settings.failover(),
         )
         self.started = asyncio.Event()
         """Set once a worker has registered the search attributes and entered the lifespans."""
@@ -56,8 +60,9 @@ class SojournPlugin(SimplePlugin):
         wanted = {
             # Running tools may finish.
             "graceful_shutdown_timeout": max([DEFAULT_TIMEOUT, *commands, *(tool.timeout for tool in tools)]),
-            # A dead worker's sessions move quickly, and a busy worker has room to be late with a heartbeat.
+            # A dead worker's sessions move quickly.
             "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
+            # Sojourn paces its own heartbeats.
             "max_heartbeat_throttle_interval": timedelta(seconds=1),
         }
         options, defaults = cast(dict[str, Any], super().configure_worker(config)), signature(Worker).parameters

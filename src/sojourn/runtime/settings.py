@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
-from sojourn.core.durations import duration
+from sojourn.core.durations import duration, spell
 from sojourn.core.errors import SojournError
 from sojourn.store import Store, open_store
 
@@ -71,12 +71,22 @@ def public_url(given: str | None = None) -> str | None:
 
 
 def shutdown_grace() -> timedelta | None:
-    if (given := _setting("SOJOURN_SHUTDOWN_GRACE")) is None:
-        return None
+    return _duration("SOJOURN_SHUTDOWN_GRACE")
+
+
+def failover() -> timedelta | None:
+    """How long a worker may be silent before it is taken for dead."""
+    given = _duration("SOJOURN_FAILOVER")
+    if given is not None and not timedelta(seconds=5) <= given <= timedelta(minutes=10):
+        raise SojournError(f"SOJOURN_FAILOVER is {spell(given)}; give a time from 5s to 10m.")
+    return given
+
+
+def _duration(name: str) -> timedelta | None:
     try:
-        return duration(given)
+        return None if (given := _setting(name)) is None else duration(given)
     except ValueError as error:
-        raise SojournError(f"SOJOURN_SHUTDOWN_GRACE: {error}") from None
+        raise SojournError(f"{name}: {error}") from None
 
 
 def _path(given: str) -> Path:

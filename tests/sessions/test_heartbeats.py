@@ -1,12 +1,12 @@
-"""Async code that blocks the worker's event loop costs other sessions only time, and is named."""
+"""Heartbeats: they outlast async code that blocks the worker's event loop, and their pace is a setting."""
 
 import asyncio
 import threading
 import time
 
 from sojourn import Agent, tool
+from sojourn.core.contracts import FAILOVER
 from sojourn.testing import ScriptedModel, call, say
-from sojourn.workflows.action_runner import HEARTBEAT_TIMEOUT
 
 
 def test_a_blocking_tool_loses_no_payment_and_is_named_wherever_it_does_harm(stage, caplog):
@@ -22,7 +22,7 @@ def test_a_blocking_tool_loses_no_payment_and_is_named_wherever_it_does_harm(sta
         await asyncio.sleep(60)
 
     async def helper():
-        time.sleep(HEARTBEAT_TIMEOUT.total_seconds() + 1)  # noqa: ASYNC251
+        time.sleep(FAILOVER.total_seconds() + 1)  # noqa: ASYNC251
         release.set()
 
     async def crunch() -> None:
@@ -37,3 +37,23 @@ def test_a_blocking_tool_loses_no_payment_and_is_named_wherever_it_does_harm(sta
     assert payer.model.result(0).text == "Paid."
     assert "timed out after 7s. Its worker's event loop was blocked by the tool crunch." in hurried.pending()[0].reason
     assert "blocked by the tool crunch" in caplog.text and "in helper" in caplog.text
+
+
+def test_a_long_failover_reaches_temporal_and_does_not_delay_a_stop(stage, monkeypatch):
+    monkeypatch.setenv("SOJOURN_FAILOVER", "10m")
+    begun, ended = threading.Event(), threading.Event()
+
+    @tool(effect="read")
+    async def watch() -> None:
+        begun.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.set()
+
+    session = stage.start(Agent("watcher", ScriptedModel(call(watch)), "Watch.", tools=[watch]))
+    assert begun.wait(60)
+    [running] = stage.run(stage.sessions.handle(session.id).describe()).raw_description.pending_activities
+    assert running.activity_options.heartbeat_timeout.seconds == 600
+    stage.run(stage.sessions.stop(session.id))
+    assert ended.wait(60)  # Its own first heartbeat is four minutes away.
