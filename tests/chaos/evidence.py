@@ -2,8 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from statistics import median
 
-from sojourn.core.errors import SojournError
+
+@dataclass
+class Result:
+    """How the journal says that a call went."""
+
+    ref: str
+    status: str
+    text: str = ""
+    interrupted: bool = False
+    """Whether any attempt at it was."""
 
 
 @dataclass
@@ -12,108 +22,127 @@ class Session:
 
     id: str
     stop_reason: str | None
+    relation: str | None = None
+    """How it came from another: fork, delegate or handoff."""
     detail: str | None = None
+    successor: str | None = None
+    began: float = 0
+    ended: float = 0
     audit_fault: str | None = None
     usd: float = 0
     unconfirmed_usd: float = 0
     messages: list[str] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    notifications: list[str] = field(default_factory=list)
+    """The ids of the entries that its hooks should hear of, in order."""
+    checkpoints: list[dict] = field(default_factory=list)
+    """For each, the digest of the files that the model was `told`, and that of those `restored` from the store."""
+    uncited: list[str] = field(default_factory=list)
+    """Stored pieces of files that no entry cites."""
     paths: list[str] = field(default_factory=list)
 
 
 @dataclass
-class Job:
-    """A tree of sessions, the root first, beside what the harness and the provider know of it."""
+class Branch:
+    """The calls that the model last knew of after a fork or a rewind, and those that it should have."""
 
+    before: list[str]
+    after: list[str]
+    """The calls that were planned on each side of the checkpoint, before the branch."""
+    in_conversation: list[str]
+    mentioned: list[str]
+    rewinds: int
+
+
+@dataclass
+class Job:
+    """Its sessions, oldest first, beside what the harness and the provider know of it."""
+
+    id: str
+    kind: str
     sessions: list[Session]
-    limits: dict[str, float]
+    starts: list[str]
+    endings: tuple[str, ...]
+    ceilings: dict[str, float]
     billed: dict[str, float]
-    writes: list[str]
-    """The calls with side effects that the root has to make if it is to finish."""
+    writes: list[str] = field(default_factory=list)
+    """The calls with side effects that it has to make if it is to finish."""
+    blocked: list[str] = field(default_factory=list)
+    messages: list[dict] = field(default_factory=list)
+    outputs: list[tuple] = field(default_factory=list)
+    """Those of the commands in each prompt."""
+    branch: Branch | None = None
+    at_once: int | None = None
+    quotas: list[dict] = field(default_factory=list)
+    batch: dict | None = None
+    """Its status."""
     invalid_requests: list[str] = field(default_factory=list)
 
     @property
-    def root(self):
-        return self.sessions[0]
+    def cut_short(self):
+        return any(session.stop_reason in ("budget", "stopped") for session in self.sessions)
+
+    @property
+    def results(self):
+        return {result.ref: result for session in self.sessions for result in session.results}
+
+    def spent(self, field):
+        """A subagent's is in its parent's."""
+        return sum(getattr(session, field) for session in self.sessions if session.relation != "delegate")
 
 
 @dataclass
 class Evidence:
     jobs: list[Job]
-    ledger: list[dict]
-    decisions: list[dict]
-    messages: list[dict]
+    runs: list[dict]
+    notifications: list[str] = field(default_factory=list)
+    decisions: list[dict] = field(default_factory=list)
+    results: list[dict] = field(default_factory=list)
+    """Those that were sent from outside, in order."""
     surprises: list[str] = field(default_factory=list)
     faults: list[dict] = field(default_factory=list)
     broken_replies: int = 0
+    new_runs: int = 0
 
     @property
     def sessions(self):
         return [session for job in self.jobs for session in job.sessions]
 
     def runs_of(self, *tools):
-        return [run for run in self.ledger if run["tool"] in tools]
+        return [run for run in self.runs if run["tool"] in tools]
 
     def counts(self):
-        repeats = Counter((run["tool"], run["ref"]) for run in self.ledger)
-        return Counter(
+        jobs, sessions = self.jobs, self.sessions
+        repeats = Counter((run["tool"], run["ref"]) for run in self.runs)
+        messages = [message for job in jobs for message in job.messages]
+        totals = {
+            "sessions": len(sessions),
+            "sessions: started": sum(len(job.starts) for job in jobs),
+            "sessions: with unconfirmed spend": sum(bool(session.unconfirmed_usd) for session in sessions),
+            "sessions: with an audit that verifies": sum(not session.audit_fault for session in sessions),
+            "continued as new": self.new_runs,
+            "faults": len(self.faults),
+            "jobs open at a fault: median": round(median(fault["open"] for fault in self.faults)),
+            "jobs open at a fault: fewest": min(fault["open"] for fault in self.faults),
+            "replies broken": self.broken_replies,
+            "messages: acknowledged": sum(message["acknowledged"] for message in messages),
+            "messages: shown to the model": sum(message["shown"] for message in messages),
+            "hooks: calls blocked": sum(ref in job.results for job in jobs for ref in job.blocked),
+            "hooks: notifications": len(set(self.notifications)),
+            "hooks: notifications repeated": len(self.notifications) - len(set(self.notifications)),
+            "checkpoints restored": sum(len(session.checkpoints) for session in sessions),
+        }
+        return Counter(totals) + Counter(
             [
-                *("sessions" for _ in self.jobs),
-                *("subagents" for job in self.jobs for _ in job.sessions[1:]),
-                *(f"sessions closed as {job.root.stop_reason}" for job in self.jobs),
-                *("sessions with unconfirmed spend" for job in self.jobs if job.root.unconfirmed_usd),
-                *(path for session in self.sessions for path in session.paths),
+                *(f"jobs: {job.kind}" for job in jobs),
+                *(f"sessions: by {session.relation}" for session in sessions if session.relation),
+                *(f"sessions: closed as {session.stop_reason}" for session in sessions),
+                *(path for session in sessions for path in session.paths),
                 *(f"faults: {fault['kind']}" for fault in self.faults),
-                *("faults with a session open" for fault in self.faults if fault["open"]),
-                *("replies broken" for _ in range(self.broken_replies)),
                 *(f"decisions: {decision['ruling']}" for decision in self.decisions),
-                *(f"tool runs: {run['tool']}" for run in self.ledger),
+                *(f"results from outside: by {result['route']}" for result in self.results if result["outcome"]),
+                *(f"results from outside: {result['outcome']}" for result in self.results if result["outcome"]),
+                *(f"tool runs: {run['tool']}" for run in self.runs),
                 *(f"calls run more than once: {tool}" for (tool, _), runs in repeats.items() if runs > 1),
-                *("messages acknowledged" for message in self.messages if message["acknowledged"]),
-                *("messages shown to the model" for message in self.messages if message["shown"]),
             ]
         )
-
-
-async def read_job(sessions, plan, model):
-    try:
-        tree = [await _read_session(sessions, node.status) for node in (await sessions.tree(plan.id)).walk()]
-    except SojournError as error:
-        tree = [Session(plan.id, stop_reason=None, detail=str(error))]
-    calls = [call for step in plan.steps for call in step if (call.tool, call.ruling) != ("refund", "deny")]
-    return Job(
-        sessions=tree,
-        limits=plan.limits,
-        billed={"usd": model.usd, "tokens": model.usage.total()},
-        writes=[call.ref for call in calls if call.tool in ("upsert", "charge", "refund")],
-        invalid_requests=model.violations,
-    )
-
-
-async def _read_session(sessions, status):
-    events = [entry.event async for entry in sessions.entries(status.id)]
-    verified = await sessions.verify(status.id)
-    return Session(
-        id=status.id,
-        stop_reason=status.stop_reason if status.state == "closed" else None,
-        detail=status.detail,
-        audit_fault=None if verified.ok and verified.anchored_in else str(verified.fault or "it has no anchor"),
-        usd=status.spent.usd,
-        unconfirmed_usd=status.spent.unconfirmed_usd,
-        messages=[event.content.text for event in events if event.kind == "message"],
-        paths=[path for event in events if (path := _path(event))],
-    )
-
-
-def _path(event):
-    match event.kind:
-        case "summary":
-            return "compactions"
-        case "reply":
-            return "replies"
-        case "attempt":
-            return f"model attempts missed: {event.cause}"
-        case "interruption":
-            return f"tool attempts interrupted: {event.cause}"
-        case "request":
-            return f"requests: {event.about}"
-    return None

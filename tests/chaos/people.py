@@ -1,45 +1,33 @@
-"""Plays the people: starts sessions, steers them and decides their requests, noting all that it says."""
+"""Plays the people who attend to all the sessions: they decide requests, and resume what an outage paused."""
 
 import asyncio
 import time
 from contextlib import suppress
 from functools import partial
 
-from sojourn.core.errors import Refused, Unavailable
-from sojourn.sessions.operations import Closed
-from sojourn.sessions.starts import AlreadyStarted
+from sojourn import Refused
+from tests.chaos.callers import RETRY_SECONDS
 
-RETRY_SECONDS = 1
 BY = "finance"
 
 
 class People:
-    def __init__(self, sessions, plans, ledger):
-        self._sessions, self._ledger = sessions, ledger
-        self._calls = {call.ref: call for plan in plans for call in plan.calls}
+    def __init__(self, sessions, caller, plans, runs):
+        self._sessions, self._insist, self._runs = sessions, caller.insist, runs
+        self._rulings = {call.ref: call.fate for plan in plans for call in plan.calls if call.tool == "refund"}
         self._in_hand = set()
         self.decisions = {}
         """By session and request. Each is noted before it is sent, since it may count though no answer comes."""
-        self.acknowledged = set()
-        self.surprises = []
-        """Errors from the client that are none of those that it documents."""
 
-    async def see_through(self, plan):
-        """Start the session, send its messages, and wait for it to close."""
-        start = partial(self._sessions.start, plan.agent, f"Do {plan.id} now.", id=plan.id, limits=plan.limits)
-        with suppress(AlreadyStarted):
-            await self._insist(start)
-        with suppress(Closed):
-            for text, seconds in plan.messages.items():
-                await asyncio.sleep(seconds)
-                for _ in range(2):  # As a sender does that delivers at least once.
-                    await self._insist(partial(self._sessions.send, plan.id, text, id=text, by=BY))
-                    self.acknowledged.add(text)
-        await self._insist(partial(self._sessions.result, plan.id))
-
-    async def attend_inbox(self):
+    async def attend(self):
         async def inbox():
             return [request async for request in self._sessions.inbox()]
+
+        async def resume_those_without_tools():
+            """Left alone, they would ask their MCP server again only after some minutes."""
+            async for status in self._sessions.list(agent="remote", state="paused"):
+                with suppress(Refused):
+                    await self._sessions.resume(status.id, by=BY)
 
         async with asyncio.TaskGroup() as tasks:
             while True:
@@ -47,6 +35,7 @@ class People:
                     if (key := (request.session, request.id)) not in self._in_hand:
                         self._in_hand.add(key)
                         tasks.create_task(self._decide(key, request))
+                await self._insist(resume_those_without_tools)
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _decide(self, key, request):
@@ -62,26 +51,14 @@ class People:
             "retry": partial(sessions.resolve, outcome="retry"),
         }[decision["ruling"]]
         try:
-            await self._insist(partial(operation, *key, by=BY))
+            await self._insist(operation, *key, by=BY)
         except Refused:  # An earlier try got through, or else the inbox will show the request again.
             self._in_hand.remove(key)
 
     def _decision(self, request):
         ref, amount = request.arguments["ref"], request.arguments["amount"]
         if request.kind == "unknown":
-            ruling = "happened" if any(run["ref"] == ref for run in self._ledger.runs()) else "retry"
+            ruling = "happened" if any(run["ref"] == ref for run in self._runs.lines()) else "retry"
         else:
-            ruling = self._calls[ref].ruling
+            ruling = self._rulings.get(ref, "approve")
         return {"ref": ref, "ruling": ruling, "amount": amount // 2 if ruling == "edit" else amount, "at": time.time()}
-
-    async def _insist(self, action):
-        while True:
-            try:
-                return await action()
-            except Unavailable:
-                pass
-            except Refused:
-                raise
-            except Exception as error:
-                self.surprises.append(f"{action!r:.200} raised {error!r}")
-            await asyncio.sleep(RETRY_SECONDS)
