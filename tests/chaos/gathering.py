@@ -5,7 +5,7 @@ import re
 import shutil
 from contextlib import suppress
 
-from sojourn import NotFound
+from sojourn import NotFound, SojournError
 from sojourn.journal import stored
 from sojourn.journal.files import snapshot_at
 from sojourn.sessions.statuses import status_of
@@ -76,6 +76,13 @@ def _branch(plan, prompt, sessions):
 
 
 async def _session(sessions, plan, card, scratch):
+    try:
+        return await _read_session(sessions, plan, card, scratch)
+    except SojournError as error:
+        return Session(card.journal.session, card.stop_reason, card.relation, audit_fault=str(error))
+
+
+async def _read_session(sessions, plan, card, scratch):
     status, journal = await status_of(sessions, card), sessions.journal(card.journal)
     entries = [entry async for entry in stored.entries(journal)]
     events = [entry.event for entry in entries]
