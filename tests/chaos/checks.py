@@ -143,7 +143,9 @@ def hooks_heard_of_everything_in_order(evidence):
 
 @check
 def forks_and_rewinds_knew_the_past_and_all_its_effects(evidence):
-    ran = {run["ref"] for run in evidence.runs}
+    """A frozen worker may make a call after a person has said that it did not happen."""
+    retried = {decision["ref"] for decision in evidence.decisions if decision["ruling"] == "retry"}
+    ran = {run["ref"] for run in evidence.runs} - retried
     for job in (job for job in evidence.jobs if job.branch):
         branch = job.branch
         if (kept := [ref for ref in branch.in_conversation if ref in branch.before + branch.after]) != branch.before:
@@ -187,9 +189,11 @@ def no_more_worked_at_once_than_allowed(evidence):
 
 @check
 def every_quota_was_settled(evidence):
+    """A frozen worker may hold money for a call that has been given up. That is freed only when someone queues."""
     for job in evidence.jobs:
         for quota in job.quotas:
-            if quota["held"] or quota["queued"]:
+            may_hold = job.spent("unconfirmed_usd") if quota["unit"] == "usd" else 0
+            if quota["held"] > may_hold + ROUNDING or quota["queued"]:
                 yield f"{job.id}'s quota of {quota['unit']} still holds {quota['held']}, with {quota['queued']} queued"
             least, most = job.billed["usd"], job.spent("usd") + job.spent("unconfirmed_usd")
             if quota["unit"] == "usd" and not least - ROUNDING <= quota["spent"] <= most + ROUNDING:

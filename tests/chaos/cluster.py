@@ -24,6 +24,8 @@ HERE = Path(__file__).parent
 WORKERS, SERVE_COPIES = 3, 2
 POLL_SECONDS = 0.1
 START_SECONDS = 120
+THAW_SECONDS = 4
+"""A worker that thaws is left alone for this long. Only it can delete what it then stores for a lost call."""
 PUBLIC_URL = "https://sojourn.invalid"
 """Stands for a load balancer. A sender puts the address of a copy of `serve` in its place."""
 SHORT_RUNS = "--dynamic-config-value=limit.historyCount.suggestContinueAsNew=100"
@@ -142,6 +144,7 @@ class Service:
         self.process.send_signal(signal.SIGSTOP)
         await asyncio.sleep(seconds)
         self.process.send_signal(signal.SIGCONT)
+        await asyncio.sleep(THAW_SECONDS)
         self.awake = True
 
     def stop(self):

@@ -22,7 +22,7 @@ def commands(rng):
     """None gives the same files twice, so a lost attempt that left a trace would show."""
     while True:
         first, second = rng.sample(CHANGES, 2)
-        work = f"echo $RANDOM >> log; {first}; sleep 0.3; {second}"
+        work = f"echo $RANDOM >> log; {first}; sleep 1; {second}"
         yield f"{DESCRIBE}; {{ {work}; }} 2>/dev/null; export COUNT=$((COUNT + 1)); echo $COUNT; {DESCRIBE}"
 
 

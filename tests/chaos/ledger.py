@@ -4,7 +4,7 @@ import json
 import os
 import time
 
-PAUSE_SECONDS = 0.4
+PAUSE_SECONDS = 1
 """Before a tool's effect and again after it, so that a fault can land on either side."""
 
 

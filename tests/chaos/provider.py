@@ -11,7 +11,7 @@ from sojourn.testing.server import serving
 from tests.chaos import files
 
 BREAKAGES = (Fault.dropped(), Fault.error_event(), Fault.early_end(), Fault.silence(), Fault.refused(), Fault(529))
-STREAM_SECONDS = 0.3
+STREAM_SECONDS = 0.5
 EVERY_TIME = 100
 """A scripted fault is served once at each position, so a retry that is to break too needs another in the list."""
 
