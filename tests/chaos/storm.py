@@ -12,7 +12,7 @@ from tests.chaos.provider import BREAKAGES
 logger = logging.getLogger(__name__)
 
 FAULTS = ("worker",) * 5 + ("freeze",) * 3 + ("temporal",) + ("store",) * 3 + ("serve", "mcp") * 2 + ("streams",) * 4
-LEAD_SECONDS = (1.5, 3.5)
+LEAD_SECONDS = (1.5, 3)
 """From the start of a round to its fault. One fault is not over before the next."""
 FREEZE_SECONDS = (9, 13)
 """Longer than the heartbeat time-out, so that the worker thaws after it has been given up for dead."""
