@@ -26,6 +26,7 @@ from .deployment import Deployment
 from .heartbeats import Heartbeats
 from .hooks import notify_hooks
 from .judges import judge
+from .outlining import keep_outline
 from .queueing import queue, sweep
 from .records import clean_up, close_session, record, reopen_window
 from .retrying_store import RetryingStore
@@ -81,6 +82,7 @@ async def run(
                 outcome = await _WITH_A_SLOT[declared](deployment, writer, task)
             if getattr(task, "seal", None) and writer.view.workspace:
                 await writer.delete_lost_snapshots(task.slot.position)
+            await keep_outline(deployment, writer)
             return cast(Out, outcome)
         finally:
             if writer.entry:

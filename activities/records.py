@@ -108,7 +108,7 @@ async def _reopened(deployment: Deployment, journal: Journal, now: View, task: R
             edited = await _with_fewer_files(FileLimits.of(deployment, now.boundary.agent), now)
         return Reopened(without=task.without, opening=openings.copied(now, now.brief, edited=edited))
     then = await at_checkpoint(journal, task.checkpoint, task.slot.position)
-    brief, parts = openings.gone_back(then.view, now, then.effects_since, "rewound")
+    brief, parts = openings.gone_back(then.view, now, "rewound")
     # Messages that the model has yet to read come along, unless the checkpoint already has them.
     had = {said.id for said in brief.unanswered}
     unread = [said for said in now.brief.unread if said.id not in had]

@@ -91,7 +91,7 @@ async def _started(
         content = Content(text=packet.task)
     name = "task" if packet or not origin else f"message-{task.slot.journal.run[-8:]}"
     message = Message(id=name, by=given.by, content=await fitted_message(writer, _joined(*unanswered, content), agent))
-    copied = None
+    copied = then = None
     if origin and source and packet:
         brief, parts = _from_packet(redactor, session, agent, origin, source, packet, message)
     elif origin and source:
@@ -121,14 +121,23 @@ async def _started(
     )
     if refusal or not deployment.runs_workspace(agent):
         opening.brief.workspace = None
-        return started
-    try:
-        started.opening = await with_workspace(deployment, writer, opening, origin, sent)
-    except SetupFailed as problem:
-        # A fork, or the next session of a thread, tries the setup again and needs the files.
-        waiting = await copied_inputs(writer, opening.brief.workspace)
-        opening.brief.workspace = WorkspaceState(inputs=[*waiting, *await kept_as_inputs(writer, sent)])
-        started.failure = clip(str(problem), 2_000)
+    else:
+        try:
+            started.opening = await with_workspace(deployment, writer, opening, origin, sent)
+        except SetupFailed as problem:
+            # A fork, or the next session of a thread, tries the setup again and needs the files.
+            waiting = await copied_inputs(writer, opening.brief.workspace)
+            opening.brief.workspace = WorkspaceState(inputs=[*waiting, *await kept_as_inputs(writer, sent)])
+            started.failure = clip(str(problem), 2_000)
+    return await _shared(writer.journal, started, then.view) if copied and then else started
+
+
+async def _shared(journal: Journal, started: Started, copied_from: View) -> Started:
+    """An erasure marks the card and then releases; this holds and then reads the card. So one sees the other."""
+    started = await journal.inheritance.share(started, copied_from.entries[0].inherited)
+    if (card := await Cards(journal.store).get(journal.name)) and card.erased_at:
+        await journal.inheritance.release()
+        raise Fatal(f"Session {journal.name.session} has been erased.")
     return started
 
 
@@ -198,7 +207,7 @@ def _from_packet(
 
 async def _past(store: Store, origin: Origin, source: View) -> Past:
     if origin.checkpoint is None:
-        return Past(source, origin.entries, [])
+        return Past(source, origin.entries)
     journal = Journal(store, origin.journal)
     try:
         if origin.before is not None:
@@ -212,7 +221,7 @@ def _from_checkpoint(
     fork: JournalId, agent: Agent, origin: Origin, source: View, then: Past, message: Message | None
 ) -> tuple[Brief, list[openings.Part]]:
     """The source's window as it was then, under its boundary as it is now."""
-    brief, parts = openings.gone_back(then.view, source, then.effects_since, "forked", clean=origin.clean)
+    brief, parts = openings.gone_back(then.view, source, "forked", clean=origin.clean)
     brief.boundary = brief.boundary.model_copy(
         update={"session_id": fork.session, "root": fork.session, "depth": 0, "budget": None}
     )

@@ -120,7 +120,6 @@ class CallAttempt:
                 context = BuiltInContext(
                     idempotency_key=call.idempotency_key,
                     journal=writer.journal,
-                    position=writer.slot.position,
                     view=view,
                     hooks=checker.hooks,
                     max_result_bytes=max_bytes,

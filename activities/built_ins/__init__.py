@@ -18,8 +18,6 @@ from ..hooks import Hooks
 @dataclass(frozen=True, kw_only=True)
 class BuiltInContext(ToolContext):
     journal: Journal
-    position: int
-    """Where the call's result will go."""
     view: View
     hooks: Hooks
     max_result_bytes: int

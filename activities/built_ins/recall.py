@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated
 
@@ -13,10 +12,12 @@ from pydantic import Field
 from sojourn.agent.exceptions import ToolError
 from sojourn.core.boundary import Classification
 from sojourn.core.brief import Content
-from sojourn.core.entries import Entry, Unreadable
-from sojourn.core.events import Received, Replied, Returned, Started, Summarised
+from sojourn.core.entries import Unreadable
+from sojourn.core.sieve import folded
 from sojourn.core.text import head, to_json
 from sojourn.core.window.messages import FILE_ID, file_id
+from sojourn.journal import outline
+from sojourn.journal.items import Item, item_in
 from sojourn.journal.journal import READ_AHEAD, Journal
 
 from . import BuiltInContext, Outcome, built_in
@@ -28,64 +29,33 @@ MATCHES_IN_AN_ITEM = 3
 SLICE_CHARACTERS, OVERLAP_CHARACTERS = 200_000, 5_000
 
 
-@dataclass(frozen=True)
-class Item:
-    """A result, a message, or something that the model wrote."""
+async def _items(context: BuiltInContext, words: list[str]) -> AsyncIterator[Item]:
+    """Newest first, on into the journals that the session was forked from, unless they have been erased.
 
-    id: str
-    about: str
-    content: Content
-    journal: Journal
-    classification: Classification = "evidence"
-    private: str | None = None
-
-    async def load(self) -> Content | None:
-        """With its whole text. None if it was temporary and has been deleted."""
-        content = self.content
-        if self.private:
-            if (kept := await self.journal.fetch(self.private)) is None:
-                return None
-            content = Content.model_validate(kept)
-        return Content(text=await self.journal.whole_text(content), files=content.files)
-
-
-async def _items(context: BuiltInContext) -> AsyncIterator[Item]:
-    """Newest first, on into the journals that the session was forked from, unless they have been erased."""
-    async for item in _backwards(context.journal, context.position):
+    It may leave out any that lack one of the words, in their text or as their id.
+    """
+    journal, window = context.journal, context.view.entries
+    for entry in reversed(window):
+        if item := item_in(entry, journal):
+            yield item
+    async for item in _backwards(journal, window[0].position, words):
         yield item
     for source in context.view.opening.brief.sources:
         with suppress(Unreadable):
-            async for item in _backwards(Journal(context.journal.store, source.journal), source.entries):
+            async for item in _backwards(Journal(journal.store, source.journal), source.entries, words):
                 yield item
 
 
-async def _backwards(journal: Journal, stop: int) -> AsyncIterator[Item]:
-    for end in range(stop, 0, -READ_AHEAD):
-        for entry in await journal.find_all(reversed(range(max(0, end - READ_AHEAD), end))):
-            if entry and (item := _item_in(entry, journal)):
+async def _backwards(journal: Journal, stop: int, words: list[str]) -> AsyncIterator[Item]:
+    positions = (await outline.candidates(journal, stop, words))[::-1]
+    for first in range(0, len(positions), READ_AHEAD):
+        for entry in await journal.find_all(positions[first : first + READ_AHEAD]):
+            if entry and (item := item_in(entry, journal)):
                 yield item
-
-
-def _item_in(entry: Entry, journal: Journal) -> Item | None:
-    match event := entry.event:
-        case Returned():
-            classification = event.classification or "evidence"
-            return Item(event.call, event.tool, event.content, journal, classification, event.private)
-        case Received():
-            return Item(entry.name, "a message", event.content, journal)
-        case Started(message=message) if message:
-            return Item(message.id, "a message", message.content, journal)
-        case Summarised():
-            return Item(entry.name, "a summary", Content(text=event.summary), journal)
-        case Replied():
-            calls = [f"{call['name']} {to_json(call['input'])}" for call in event.calls if call["name"] != "recall"]
-            text = "\n".join([event.text, *calls])
-            return Item(entry.name, "your own reply", Content(text=text), journal)
-    return None
 
 
 async def find(context: BuiltInContext, call_id: str) -> tuple[Item, Content]:
-    async for item in _items(context):
+    async for item in _items(context, call_id.split()):
         if item.id == call_id:
             if (content := await item.load()) is None:
                 raise ToolError(f"The result of {call_id} was temporary and has been deleted.")
@@ -117,7 +87,7 @@ async def recall(context: BuiltInContext, query: Annotated[str, Field(pattern=r"
     words = query.strip().strip('"').split() or [query.strip()]
     exact: list[tuple[Item, str]] = []
     loose: list[tuple[Item, str]] = []
-    async for item in _items(context):
+    async for item in _items(context, words):
         if item.classification == "sensitive" or item.about in ("recall", "read_result"):
             continue
         matches, scattered = await search(content.text if (content := await item.load()) else "", words)
@@ -140,13 +110,13 @@ async def search(text: str, words: list[str]) -> tuple[list[re.Match[str]], re.M
     It goes a slice at a time, since a search holds the GIL, and takes a pattern only to a slice that has its words.
     """
     phrase, longest = re.compile(r"\s+".join(map(re.escape, words)), re.I), max(words, key=len)
-    wanted, seen, first = set(map(_folded, words)), set[str](), None
+    wanted, seen, first = set(map(folded, words)), set[str](), None
     matches: list[re.Match[str]] = []
     for start in range(0, len(text), SLICE_CHARACTERS):
         end = start + SLICE_CHARACTERS
-        folded = _folded(text[start : end + OVERLAP_CHARACTERS])
-        seen |= (present := {word for word in wanted if word in folded})
-        if first is None and _folded(longest) in present:
+        piece = folded(text[start : end + OVERLAP_CHARACTERS])
+        seen |= (present := {word for word in wanted if word in piece})
+        if first is None and folded(longest) in present:
             first = re.compile(re.escape(longest), re.I).search(text, start, end + OVERLAP_CHARACTERS)
         if present == wanted:
             found = islice(phrase.finditer(text, start, end + OVERLAP_CHARACTERS), MATCHES_IN_AN_ITEM - len(matches))
@@ -155,11 +125,6 @@ async def search(text: str, words: list[str]) -> tuple[list[re.Match[str]], re.M
             break
         await asyncio.sleep(0)
     return matches, first if seen == wanted else None
-
-
-def _folded(text: str) -> str:
-    """Equal wherever `re.I` would match, which takes the Turkish dotted and dotless letters for an i."""
-    return text.replace("\u0130", "i").replace("\u0131", "i").casefold()
 
 
 def _apart(matches: list[re.Match[str]]) -> list[re.Match[str]]:

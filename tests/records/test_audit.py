@@ -1,5 +1,6 @@
 """The audit of real sessions."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sojourn import Sessions, SojournError, Window
+from sojourn.journal import outline
 from sojourn.testing import call, say, together
 from tests.records.support import diagnosis, elsewhere, entry_files, folder, terminate
 from tests.sessions.support import eventually
@@ -133,3 +135,33 @@ def test_the_manuals_recipe_computes_the_same_head(stage, desk):
     manual = (Path(__file__).parents[2] / "docs/audit.md").read_text()
     exec(manual.partition("```python")[2].partition("```")[0], recipe)
     assert recipe["audit_head"](folder(stage, session)) == session.result().audit_head
+
+
+def test_what_a_fork_inherited_is_verified_with_it(stage, desk):
+    (source := stage.start(desk.agent(say("canary-one"), say("Two.")))).result()
+    (fork := stage.session(stage.run(stage.sessions.fork(source.id, message="Again.")))).result()
+    stage.run(stage.sessions.erase(source.id, by="privacy"))
+    assert verify(stage, fork).ok
+
+    [shared] = Path(stage.sessions.store.location, "inherited").iterdir()
+    shared.write_bytes(shared.read_bytes().replace(b"canary-one", b"canary-two"))
+    assert verify(stage, fork).fault.problem == "blob"
+    shared.unlink()
+    assert verify(stage, fork).fault.problem == "blob_removed"
+
+
+def test_an_outline_that_hides_a_call_fails_verification(stage, desk, monkeypatch):
+    monkeypatch.setattr(outline, "FEWEST_ENTRIES", 1)
+    (session := stage.start(desk.agent(call("charge", amount=1), say("Done.")))).result()
+    eventually(stage, lambda: _is_outlined(stage, session))
+    assert verify(stage, session).ok
+
+    first = min((folder(stage, session) / "outline").glob("0*"))
+    first.write_bytes(gzip.compress(gzip.decompress(first.read_bytes()).replace(b'"refused":false', b'"refused":true')))
+    fault = verify(stage, session).fault
+    assert (fault.problem, fault.position) == ("outline", 2)
+
+
+async def _is_outlined(stage, session):
+    status = await stage.sessions.published(session.id)
+    return len(await outline.marks(stage.sessions.journal(status.journal))) == status.entries

@@ -13,8 +13,10 @@ from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
+from sojourn.core.brief import Inherited
 from sojourn.core.entries import Body, Header, extend, split
 from sojourn.core.events import Closed, Event, Held, Interrupted, Received, Requested, Returned, Started
+from sojourn.core.marks import Mark, mark_of
 from sojourn.core.text import digest
 from sojourn.core.wire import Wire
 from sojourn.core.workspace import Snapshot
@@ -22,7 +24,7 @@ from sojourn.core.workspace import Snapshot
 Condition = Literal["intact", "altered", "absent"]
 Problem = Literal[
     "removed", "header", "body", "body_removed", "blob", "blob_removed", "chain", "rewritten", "added", "not_erased",
-    "files",
+    "files", "outline",
 ]  # fmt: skip
 
 _DESCRIPTIONS: dict[Problem, str] = {
@@ -33,6 +35,7 @@ _DESCRIPTIONS: dict[Problem, str] = {
     "blob": "cites a blob that was altered",
     "blob_removed": "cites a blob that was removed",
     "files": "stored files that can no longer be had",
+    "outline": "is not as the journal's outline has it; delete the journal's `outline` folder, which only saves reads",
     "chain": "was altered: a later entry recorded another chain",
     "rewritten": "was altered, or the whole chain was rewritten from an earlier entry: it ends in another head",
     "added": "was added after the session had ended",
@@ -78,7 +81,7 @@ class Fault(Wire):
 
 @dataclass(frozen=True, slots=True)
 class StoredEntry:
-    """What was found at a position, without its content."""
+    """What was found at a position, with no more of its content than a mark has."""
 
     position: int
     header: Header | None
@@ -86,6 +89,9 @@ class StoredEntry:
     body: Condition
     blobs: tuple[str, ...] = ()
     snapshot: Snapshot | None = None
+    inherited: Inherited | None = None
+    """Its key is among the `blobs`."""
+    mark: Mark | None = None
 
 
 def inspect_entry(position: int, data: bytes) -> StoredEntry:
@@ -103,17 +109,18 @@ def inspect_entry(position: int, data: bytes) -> StoredEntry:
     except ValidationError:  # From a later release. Its digest still vouches for it.
         return StoredEntry(position, header, link, "intact")
     files = event.opening.brief.workspace if isinstance(event, Started) else getattr(event, "changes", None)
-    return StoredEntry(
-        position, header, link, "intact", tuple(filter(None, _cited(event))), files.snapshot if files else None
-    )
+    blobs, inherited = tuple(filter(None, _cited(event))), event.inherited if isinstance(event, Started) else None
+    snapshot = files.snapshot if files else None
+    return StoredEntry(position, header, link, "intact", blobs, snapshot, inherited, mark_of(header, event))
 
 
 def _cited(event: Event) -> list[str | None]:
     """Only the entry's own blobs. An opening repeats earlier citations, which in a fork are another journal's."""
     match event:
-        case Started(message=message):
+        case Started(message=message, inherited=inherited):
             waiting = event.opening.brief.workspace.inputs if event.opening.brief.workspace else ()
-            return [message.content.whole if message else None, *(each.blob for each in waiting)]
+            shared = inherited.key if inherited else None
+            return [message.content.whole if message else None, shared, *(each.blob for each in waiting)]
         case Received():
             return [event.content.whole, *(each.blob for each in event.content.inputs or ())]
         case Returned():
@@ -125,10 +132,10 @@ def _cited(event: Event) -> list[str | None]:
     return []
 
 
-def anchor_of(run: str, links: Mapping[int, str]) -> Anchor:
-    """The chain over the entries up to the first that is not there."""
-    heads = _heads(run, links)
-    return Anchor(entries=len(heads) - 1, head=heads[-1])
+def anchor_of(head: str, links: Mapping[int, str], start: int = 0) -> Anchor:
+    """The chain up to the first entry that is not there. `head` is its value before `start`: at 0, the run's id."""
+    heads = _heads(head, links, start)
+    return Anchor(entries=start + len(heads) - 1, head=heads[-1])
 
 
 def first_fault(
@@ -217,6 +224,6 @@ def _in_place(entry: StoredEntry) -> bool:
     return header is not None and 0 <= header.settled <= header.position == entry.position
 
 
-def _heads(run: str, links: Mapping[int, str]) -> list[str]:
-    """The chain's value before any entry, after one, after two, and so on up to the first gap."""
-    return list(accumulate((links[p] for p in takewhile(links.__contains__, count())), extend, initial=run))
+def _heads(head: str, links: Mapping[int, str], start: int = 0) -> list[str]:
+    """The chain's value before `start`, after one more entry, after two, and so on up to the first gap."""
+    return list(accumulate((links[p] for p in takewhile(links.__contains__, count(start))), extend, initial=head))

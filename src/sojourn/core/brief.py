@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -15,6 +15,8 @@ CallStatus = Literal["ok", "failed", "raised", "refused", "unknown", "stopped"]
 """`failed` ran and did nothing; `raised` ran and may have done something; `refused` never ran; `stopped` is
 a subagent, a command or a read that did not finish, or a wait for a result from outside that ended without one. Such a
 result, if it is an error, is `failed`."""
+
+INHERITED = "inherited"
 
 
 class Content(Wire):
@@ -60,6 +62,18 @@ class Source(Wire):
     entries: int
 
 
+class Inherited(Wire):
+    """Where the store keeps the `messages` and `sources` that a fork opened with. See `journal/inheritance.py`."""
+
+    name: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+    lengths: tuple[int, int]
+    digest: str
+
+    @property
+    def key(self) -> str:
+        return f"{INHERITED}/{self.name}"
+
+
 class Brief(Wire):
     """All that outlives a window. Each window opens with a copy, so nothing before it has to be read."""
 
@@ -103,7 +117,7 @@ class Opening(Wire):
 
     system: str
     tools: list[Json]
-    messages: list[Json]
+    messages: list[Json] = []
     tokens: int
     """An upper bound."""
     brief: Brief

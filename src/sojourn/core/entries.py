@@ -10,6 +10,7 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
+from sojourn.core.brief import Inherited
 from sojourn.core.errors import SojournError
 from sojourn.core.events import Event
 from sojourn.core.inputs import JournalId
@@ -67,6 +68,8 @@ class Entry:
     input: str
     event: Event
     size: int
+    inherited: Inherited | None = None
+    """What its opening was filled in from."""
 
     @property
     def position(self) -> int:

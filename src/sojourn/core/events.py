@@ -7,7 +7,7 @@ from pydantic import Field
 
 from sojourn.core.approvers import needs_more
 from sojourn.core.boundary import CallEffect, Classification
-from sojourn.core.brief import CallStatus, Content, Message, Opening
+from sojourn.core.brief import CallStatus, Content, Inherited, Message, Opening
 from sojourn.core.durations import Duration
 from sojourn.core.failures import ModelFailure
 from sojourn.core.grants import Grant
@@ -41,6 +41,8 @@ class Started(Recorded):
     refusal: str | None = None
     failure: str | None = None
     """Why its workspace could not be set up."""
+    inherited: Inherited | None = None
+    """Only as stored. `Journal` gives the event with its opening whole."""
 
     @property
     def source(self) -> str | None:

@@ -1,12 +1,14 @@
 """The catalogue: a card for each session, which outlives both its Temporal history and its erasure."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
 from datetime import datetime
 
 from pydantic import Field
 
 from sojourn.core.audit import Anchor
+from sojourn.core.entries import Unreadable
 from sojourn.core.inputs import JournalId
 from sojourn.core.limits import Spend
 from sojourn.core.wire import Wire
@@ -14,6 +16,8 @@ from sojourn.journal.documents import parse_document, read_document
 from sojourn.store import Store, segment
 
 PAGE = 200
+UNORDERED_CARDS = 2
+"""So few of one id are read sooner than their order is."""
 
 
 class Counts(Wire):
@@ -45,6 +49,11 @@ class Card(Wire):
     counts: Counts | None = Field(default=None, alias="tally")
 
     @property
+    def entries(self) -> int:
+        """How many its journal is known to have."""
+        return 0 if self.close_entry is None else self.close_entry + 1
+
+    @property
     def erased(self) -> bool:
         return self.erased_at is not None and not self.erasing
 
@@ -56,6 +65,11 @@ class Card(Wire):
     def closed_after(self, position: int) -> bool:
         """A message that comes just in time carries a session on past its close entry."""
         return self.closed_at is not None and (self.close_entry is None or self.close_entry > position)
+
+
+class _Order(Wire):
+    started: dict[str, datetime] = {}
+    """By run, for the sessions of one id. It may lack any of them."""
 
 
 class Cards:
@@ -100,6 +114,25 @@ class Cards:
         """Every session that has had this id, oldest first."""
         return await self._read_all(await self._store.list(f"cards/{segment(session)}"))
 
+    async def newest_first(self, session: str, *, remember: bool = False) -> AsyncGenerator[Card, None]:
+        """As `of`, reading each only when it is wanted. `remember` notes their order, to spare the next reader."""
+        folder, order_key = f"cards/{segment(session)}", f"threads/{segment(session)}"
+        runs = {key.rpartition("/")[2] for key in await self._store.list(folder)}
+        is_long = len(runs) > UNORDERED_CARDS
+        started = (await self._order(order_key)).started if is_long else {}
+        unknown = await self._read_all([f"{folder}/{run}" for run in runs - started.keys()])
+        started |= {card.journal.run: card.started_at for card in unknown}
+        if remember and is_long and unknown:
+            await self._store.put(order_key, _Order(started=started).encode())
+        at_hand = {card.journal.run: card for card in unknown}
+        for run in sorted(runs & started.keys(), key=lambda run: (started[run], run), reverse=True):
+            if card := at_hand.get(run) or await self._read(f"{folder}/{run}"):
+                yield card
+
+    async def latest(self, session: str) -> Card | None:
+        async with aclosing(self.newest_first(session)) as cards:
+            return await anext(cards, None)
+
     async def started_from(self, journal: JournalId) -> list[Card]:
         """Its own subagents, successor and forks, oldest first."""
         keys = await self._store.list(f"offshoots/{journal.run}")
@@ -117,6 +150,11 @@ class Cards:
         """Those after that key, and the key to go on from unless they are the last."""
         keys = await self._store.list("cards", after=after, limit=PAGE)
         return await self._read_all(keys), keys[-1] if len(keys) == PAGE else None
+
+    async def _order(self, key: str) -> _Order:
+        with suppress(Unreadable):  # The cards say the same.
+            return await read_document(_Order, self._store, key) or _Order()
+        return _Order()
 
     async def _read_all(self, keys: list[str]) -> list[Card]:
         found = await asyncio.gather(*map(self._read, keys))

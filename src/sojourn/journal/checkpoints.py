@@ -4,20 +4,20 @@ Checkpoints are not stored. Each is a place in the journal where a step has fini
 another window: a message, a compaction or a rewind can come between.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from sojourn.core.brief import SideEffect
+from sojourn.core import marks
 from sojourn.core.entries import Entry
 from sojourn.core.errors import NotFound
-from sojourn.core.events import Reopened, Replied, Returned, Started
+from sojourn.core.events import Reopened, Replied, Returned
 from sojourn.core.inputs import Origin
-from sojourn.core.text import line
-from sojourn.core.window.view import View, effects_in
+from sojourn.core.window.view import View
 from sojourn.core.wire import Wire
-from sojourn.journal import stored
-from sojourn.journal.journal import Journal
+from sojourn.journal import outline, stored
+from sojourn.journal.journal import READ_AHEAD, Journal
 
 
 class Checkpoint(Wire):
@@ -36,45 +36,40 @@ class Checkpoint(Wire):
 
 
 class _Finder:
-    """Reads a journal from its first entry, in order."""
+    """Takes a journal's marks in order, from its start or from any reply."""
 
     def __init__(self) -> None:
         self.steps, self._usd = 0, 0.0
-        self._reply: Replied | None = None
+        self._reply: marks.Reply | None = None
         self._awaited: set[str] = set()
 
-    def after(self, entry: Entry) -> Checkpoint | None:
-        event = entry.event
-        if spend := getattr(event, "spend", None):
-            self._usd += spend.usd
-        if isinstance(event, Replied):
-            self.steps, self._reply = self.steps + 1, event
-            self._awaited = {call["id"] for call in event.calls}
-        elif isinstance(event, Returned):
-            self._awaited.discard(event.call)
-        elif not isinstance(event, Started):
+    def after(self, mark: marks.Mark) -> Checkpoint | None:
+        self._usd += mark.usd or 0
+        if isinstance(mark, marks.Reply):
+            self.steps, self._reply, self._awaited = mark.step, mark, set(mark.calls)
+        elif isinstance(mark, marks.Result):
+            self._awaited.discard(mark.call)
+        elif mark.position:
             return None
         if self._awaited:
             return None
-        reply = self._reply
         return Checkpoint(
             number=self.steps,
-            turn=entry.header.turn,
+            turn=mark.turn,
             step=self.steps,
-            at=entry.header.at,
+            at=mark.at,
             usd=round(self._usd, 8),
-            ends_turn=bool(reply and reply.ends_turn),
-            what=line(", ".join(call["name"] for call in reply.calls) or reply.text, 120) if reply else "start",
-            window=entry.header.window,
-            entries=entry.position + 1,
+            ends_turn=bool(self._reply and self._reply.ends_turn),
+            what=self._reply.what if self._reply else "start",
+            window=mark.window,
+            entries=mark.position + 1,
         )
 
 
-async def checkpoints_in(entries: AsyncIterator[Entry]) -> AsyncIterator[Checkpoint]:
-    finder = _Finder()
-    async for entry in entries:
-        if checkpoint := finder.after(entry):
-            yield checkpoint
+async def checkpoints_of(journal: Journal) -> list[Checkpoint]:
+    finder, outlined = _Finder(), await outline.marks(journal)
+    later = [_mark(entry) async for entry in stored.entries(journal, len(outlined))]
+    return [checkpoint for mark in (*outlined, *later) if (checkpoint := finder.after(mark))]
 
 
 @dataclass(frozen=True)
@@ -87,10 +82,13 @@ class End:
     """The last, or the one that the session has since been rewound to."""
 
 
-async def end_of(journal: Journal) -> End:
-    finder, last, current, window, length = _Finder(), 0, 0, 0, 0
-    async for entry in stored.entries(journal):
-        if checkpoint := finder.after(entry):
+async def end_of(journal: Journal, known: int) -> End:
+    """From its last steps. `known` is how many entries it should have at least, which shortens the listing."""
+    last_steps = await _since_last_checkpoint(journal, known)
+    finder, last, current, length = _Finder(), 0, 0, 0
+    window = last_steps[0].header.window if last_steps else 0
+    for entry in last_steps:
+        if checkpoint := finder.after(_mark(entry)):
             last = current = checkpoint.number
         elif isinstance(entry.event, Reopened) and entry.event.checkpoint is not None:
             current = entry.event.checkpoint
@@ -98,25 +96,47 @@ async def end_of(journal: Journal) -> End:
     return End(Origin(kind="fork", journal=journal.name, window=window, entries=length), finder.steps, last, current)
 
 
+async def _since_last_checkpoint(journal: Journal, known: int) -> list[Entry]:
+    """From the reply of the last step that has finished, or from the start."""
+    written = await stored.positions(journal, max(known - 1, 0)) or await stored.positions(journal)
+    found, returned = list[Entry](), set[str]()
+    async with aclosing(_entries(journal, range(max(written, default=-1), -1, -1))) as backwards:
+        async for entry in backwards:
+            found.append(entry)
+            if isinstance(event := entry.event, Returned):
+                returned.add(event.call)
+            elif isinstance(event, Replied):
+                if returned.issuperset(call["id"] for call in event.calls):
+                    break
+                returned.clear()
+    return found[::-1]
+
+
 @dataclass(frozen=True)
 class Past:
     view: View
     entries: int
-    effects_since: list[SideEffect]
 
 
 async def at_checkpoint(journal: Journal, number: int, stop: int) -> Past:
-    """The window as it was at a checkpoint, and what was done to the world between then and `stop`."""
-    async for checkpoint in checkpoints_in(journal.scan(0, stop)):
-        if checkpoint.number == number:
-            return await _past(journal, checkpoint.window, checkpoint.entries, stop)
+    """The window as it was at a checkpoint that comes before `stop`."""
+    finder = _Finder()
+    with suppress(NotFound):
+        first = (await reply_of(journal, number, stop)).position if number else 0
+        async with aclosing(_entries(journal, range(first, stop))) as step:
+            async for entry in step:
+                checkpoint = finder.after(_mark(entry))
+                if finder.steps != number:
+                    break
+                if checkpoint:
+                    return await _past(journal, entry, checkpoint.entries)
     raise NotFound(f"Session {journal.name.session} has no checkpoint {number}; see `sojourn checkpoints`.")
 
 
 async def before_step(journal: Journal, step: int, stop: int) -> Past:
     """As `at_checkpoint`, with the window that the step answered."""
     reply = await reply_of(journal, step, stop)
-    return await _past(journal, reply.header.window, reply.position, stop)
+    return await _past(journal, reply, reply.position)
 
 
 async def reply_of(journal: Journal, step: int, stop: int) -> Entry:
@@ -137,6 +157,23 @@ async def reply_of(journal: Journal, step: int, stop: int) -> Entry:
     raise NotFound(f"Session {journal.name.session} has no step {step}; `sojourn show` says how many it has taken.")
 
 
-async def _past(journal: Journal, window: int, entries: int, stop: int) -> Past:
-    later = list(filter(None, await journal.find_all(range(entries, stop))))
-    return Past(await journal.view(window, entries), entries, effects_in(later))
+async def _past(journal: Journal, witness: Entry, stop: int) -> Past:
+    """The witness's window, up to `stop`. It must have all that the witness knew to be written."""
+    header = witness.header
+    view = await journal.view(header.window, stop)
+    if lacking := set(range(header.window, header.settled)).difference(entry.position for entry in view.entries):
+        raise journal.missing(min(lacking))
+    return Past(view, stop)
+
+
+async def _entries(journal: Journal, positions: range) -> AsyncGenerator[Entry, None]:
+    """Those that are written, for a reader who will soon stop. It reads further ahead only as more are wanted."""
+    count = 2
+    while positions:
+        for entry in filter(None, await journal.find_all(positions[:count])):
+            yield entry
+        positions, count = positions[count:], min(2 * count, READ_AHEAD)
+
+
+def _mark(entry: Entry) -> marks.Mark:
+    return marks.mark_of(entry.header, entry.event)

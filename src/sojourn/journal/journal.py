@@ -14,6 +14,7 @@ from sojourn.core.text import digest, to_json
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json, Wire
 from sojourn.journal.documents import read_document
+from sojourn.journal.inheritance import Inheritance
 from sojourn.store import Store, segment
 
 READ_AHEAD = 64
@@ -38,6 +39,10 @@ class Journal:
         self.store, self.name = store, name
         self.prefix = f"journals/{segment(name.session)}/{name.run}"
 
+    @property
+    def inheritance(self) -> Inheritance:
+        return Inheritance(self.store, self.prefix, self.name.run)
+
     def key(self, position: int) -> str:
         return f"{self.prefix}/entries/{position:09d}.jsonl"
 
@@ -45,12 +50,16 @@ class Journal:
         """Write the event. None if another writer filled the slot first."""
         body = Body(salt=secrets.token_hex(12), input=input_digest, event=event)
         key, data = self.key(slot.position), compose(slot, body, at or datetime.now(UTC))
-        return decode(data) if await self.store.create(key, data) or await self.store.get(key) == data else None
+        won = await self.store.create(key, data) or await self.store.get(key) == data
+        return await self._decoded(slot.position, data) if won else None
 
     async def find(self, position: int) -> Entry | None:
         data = await self.store.get(self.key(position))
+        return None if data is None else await self._decoded(position, data)
+
+    async def _decoded(self, position: int, data: bytes) -> Entry:
         try:
-            return None if data is None else decode(data)
+            return await self.inheritance.fill_in(decode(data))
         except Unreadable as problem:
             raise Unreadable(f"Entry {position} of session {self.name.session} {problem}.") from None
 

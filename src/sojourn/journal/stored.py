@@ -13,7 +13,7 @@ from sojourn.journal.journal import READ_AHEAD, Journal
 LATEST_ENTRIES = 1_024
 
 _ENTRY_KEY = re.compile(r".*/entries/(\d{9})\.jsonl")
-_CONTENT_FOLDERS = ("blobs", "temporary", "files")
+_CONTENT_FOLDERS = ("blobs", "temporary", "files", "outline")
 _BLOB_NAME = re.compile(r"(?:blobs|temporary)/[0-9a-f]{64}")
 
 
@@ -59,16 +59,17 @@ async def holds_content(journal: Journal) -> bool:
     for batch in await _batches(journal):
         if await _with_bodies(journal, batch):
             return True
-    return False
+    return await journal.inheritance.is_held()
 
 
 async def erase_content(journal: Journal) -> None:
-    """Leave only the headers and the claims. Running it again finishes what was begun."""
+    """Leave only the headers, the claims, and what forks hold. Running it again finishes what was begun."""
     for batch in await _batches(journal):
         headers = await _with_bodies(journal, batch)
         await asyncio.gather(*(journal.store.put(journal.key(position), kept) for position, kept in headers.items()))
     for folder in _CONTENT_FOLDERS:
         await journal.store.delete(f"{journal.prefix}/{folder}")
+    await journal.inheritance.release()
 
 
 async def positions(journal: Journal, start: int = 0, limit: int | None = None) -> list[int]:

@@ -1,42 +1,38 @@
-"""Working out a session's boundary from its journal, in one pass that keeps no content."""
+"""Working out a session's boundary from its journal's marks."""
 
 from collections.abc import Iterator
 from datetime import datetime
 
+from sojourn.core import marks
 from sojourn.core.audit import anchor_of
 from sojourn.core.boundary import Boundary, Classification
 from sojourn.core.entries import Entry
-from sojourn.core.events import (
-    Authorized,
-    Closed,
-    Decided,
-    Interrupted,
-    Launched,
-    Reopened,
-    Requested,
-    Returned,
-    Summarised,
-)
 from sojourn.core.status import Status
 from sojourn.core.window.view import View
-from sojourn.journal import stored
+from sojourn.journal import outline, stored
 from sojourn.journal.journal import Journal
 from sojourn.journal.survey import Authority, Classes, Discard, Expiry, Handoffs, LiveWindow, Permission, Result, Survey
 from sojourn.memory import Memories, Scope
 
 
 async def build_survey(journal: Journal, status: Status, now: datetime) -> Survey:
-    found, closed = _Findings(), status.state == "closed"
-    async for entry in stored.entries(journal):
-        found.add(entry)
-    if 0 not in found.links:
-        raise journal.missing(0)
+    found, closed = _Findings(await journal.read(0)), status.state == "closed"
+    outlined = await outline.marks(journal)
+    for mark in outlined:
+        found.add(mark)
+    # The chain is taken up from what the last entry in the outline witnessed.
+    witness = (await journal.read(len(outlined) - 1)).header if outlined else None
+    links: dict[int, str] = {}
+    async for entry in stored.entries(journal, witness.settled if witness else 0):
+        links[entry.position] = entry.link
+        if entry.position >= len(outlined):
+            found.add(marks.mark_of(entry.header, entry.event))
     if closed:
         found.approvals.void("open", "unspent")
     kept = await stored.temporary_blobs(journal)
     for blob, result in found.private.items():
         result.deleted = blob not in kept
-    view = View(found.window)
+    view = View([await journal.read(position) for position in found.window])
     boundary, rules = view.boundary, view.boundary.rules
     memories = (
         await Memories(journal.store, Scope(rules.memory.scope, rules.memory.name)).entries(now) if rules.memory else []
@@ -53,7 +49,7 @@ async def build_survey(journal: Journal, status: Status, now: datetime) -> Surve
         repurposed=boundary.repurposed,
         classes=Classes(
             memory=rules.memory,
-            window=None if closed else LiveWindow(first=found.window[0].position, last=max(found.links)),
+            window=None if closed else LiveWindow(first=found.window[0], last=max(links)),
             facts=list(boundary.facts),
             forked_from=[source.journal.session for source in view.opening.brief.sources],
             evidence=found.results["evidence"],
@@ -72,7 +68,7 @@ async def build_survey(journal: Journal, status: Status, now: datetime) -> Surve
             depth=boundary.depth,
             handoffs=boundary.handoffs,
         ),
-        audit=anchor_of(journal.name.run, found.links),
+        audit=anchor_of(witness.head, links, witness.settled) if witness else anchor_of(journal.name.run, links),
     )
 
 
@@ -82,34 +78,26 @@ class _Approvals:
         self._given: dict[str, Permission] = {}
         """By call, for the calls that have no result yet."""
 
-    def add(self, entry: Entry) -> None:
-        match event := entry.event:
-            case Requested(request=request) if request.kind in ("tool", "review"):
-                self._settle(request.call, ran=False)
-                self.all[request.id] = Permission(
-                    request=request.id,
-                    tool=request.tool,
-                    call=request.call,
-                    approved_by=request.approved_by,
-                    expires_at=request.expires_at,
-                )
-            case Decided() if asked := self.all.get(event.request):
-                asked.approved_by = event.approved_by or asked.approved_by
-                if event.leaves_open:
+    def add(self, mark: marks.Mark) -> None:
+        match mark:
+            case marks.Asked():
+                self._settle(mark.call, ran=False)
+                self.all[mark.request] = Permission.model_validate(mark, from_attributes=True)
+            case marks.Decision() if asked := self.all.get(mark.request):
+                asked.approved_by = mark.approved_by or asked.approved_by
+                if mark.leaves_open:
                     return
-                asked.state, asked.by = event.ruling, event.by
-                if event.ruling == "approved" and event.call:
-                    asked.state, self._given[event.call] = "unspent", asked
-                elif event.ruling == "approved":
+                asked.state, asked.by = mark.ruling, mark.by
+                if mark.ruling == "approved" and mark.call:
+                    asked.state, self._given[mark.call] = "unspent", asked
+                elif mark.ruling == "approved":
                     asked.state = "spent"
-            case Authorized(purpose=str()):
+            case marks.Authority(repurposed=True):
                 self.void("unspent")  # Unless its call was already running, which the result will show.
-            case Interrupted(cause="lost" | "stopped" | "timeout" | "retry"):
-                self._settle(event.call, ran=True)
-            case Launched():
-                self._settle(event.call, ran=True)
-            case Returned():
-                self._settle(event.call, ran=event.status != "refused")
+            case marks.Begun():
+                self._settle(mark.call, ran=True)
+            case marks.Result():
+                self._settle(mark.call, ran=not mark.refused)
 
     def void(self, *states: str) -> None:
         for asked in self.all.values():
@@ -121,36 +109,33 @@ class _Approvals:
 
 
 class _Findings:
-    def __init__(self) -> None:
-        self.links: dict[int, str] = {}
-        self.window: list[Entry] = []
-        """Only the live window's entries that bear on the boundary."""
+    def __init__(self, start: Entry) -> None:
+        self.window = [0]
+        """The positions of the live window's entries that bear on the boundary."""
         self.results: dict[Classification, list[Result]] = {"evidence": [], "scratch": [], "sensitive": []}
         self.private: dict[str, Result] = {}
         self.approvals = _Approvals()
         self.discarded: list[Discard] = []
-        self._stale_at: dict[str, datetime] = {}
+        brief = View([start]).opening.brief  # A fork begins with its source's evidence.
+        self._stale_at = {f"{item.call} ({item.tool})": item.stale_at for item in (*brief.stale, *brief.fresh)}
 
-    def add(self, entry: Entry) -> None:
-        self.links[entry.position] = entry.link
-        self.approvals.add(entry)
-        if entry.opens_window:
-            self.window = [entry]
-            brief = View(self.window).opening.brief  # A fork begins with its source's evidence.
-            self._stale_at |= {f"{item.call} ({item.tool})": item.stale_at for item in (*brief.stale, *brief.fresh)}
-        match event := entry.event:
-            case Authorized():
-                self.window.append(entry)
-            case Returned() if event.private or event.status != "refused":
-                self._add_result(entry.position, event)
-            case Summarised(replaces=(first, last)):
-                self._discard(entry, "summary", f"entries {first} to {last} left the window")
-            case Reopened(checkpoint=int(number)):
-                self._discard(entry, "rewind", f"all after checkpoint {number} left the window")
-            case Reopened(without=str(part)):
-                self._discard(entry, "reopening", f"{part} left the window")
-            case Closed():
-                self._discard(entry, "close", "the window, unspent approvals, and scratch and sensitive results")
+    def add(self, mark: marks.Mark) -> None:
+        self.approvals.add(mark)
+        if isinstance(mark, marks.Window):
+            self.window = [mark.position]
+        match mark:
+            case marks.Authority():
+                self.window.append(mark.position)
+            case marks.Result() if mark.private or not mark.refused:
+                self._add_result(mark)
+            case marks.Window(replaces=(first, last)):
+                self._discard(mark, "summary", f"entries {first} to {last} left the window")
+            case marks.Window(checkpoint=int(number)):
+                self._discard(mark, "rewind", f"all after checkpoint {number} left the window")
+            case marks.Window(without=str(part)):
+                self._discard(mark, "reopening", f"{part} left the window")
+            case marks.Close():
+                self._discard(mark, "close", "the window, unspent approvals, and scratch and sensitive results")
 
     def expiries(self, boundary: Boundary) -> Iterator[tuple[str, str, datetime | None]]:
         """The kind, the name and the end of each thing in the journal that may have one."""
@@ -162,13 +147,13 @@ class _Findings:
         for name, stale_at in self._stale_at.items():
             yield "evidence", name, stale_at
 
-    def _add_result(self, position: int, event: Returned) -> None:
-        result = Result(call=event.call, tool=event.tool, entry=position)
-        self.results[event.classification or "evidence"].append(result)
-        if event.private:
-            self.private[event.private] = result
-        if event.stale_at:
-            self._stale_at[f"{event.call} ({event.tool})"] = event.stale_at
+    def _add_result(self, mark: marks.Result) -> None:
+        result = Result(call=mark.call, tool=mark.tool, entry=mark.position)
+        self.results[mark.classification or "evidence"].append(result)
+        if mark.private:
+            self.private[mark.private] = result
+        if mark.stale_at:
+            self._stale_at[f"{mark.call} ({mark.tool})"] = mark.stale_at
 
-    def _discard(self, entry: Entry, cause: str, what: str) -> None:
-        self.discarded.append(Discard(entry=entry.position, at=entry.header.at, cause=cause, what=what))
+    def _discard(self, mark: marks.Mark, cause: str, what: str) -> None:
+        self.discarded.append(Discard(entry=mark.position, at=mark.at, cause=cause, what=what))

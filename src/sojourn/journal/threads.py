@@ -3,6 +3,7 @@
 Both outlive Temporal's retention. A receipt holds no content, so it outlives erasure too.
 """
 
+from contextlib import aclosing
 from typing import NamedTuple
 
 from sojourn.core.brief import Content
@@ -55,15 +56,16 @@ class Threads:
         One whose start a hook blocked is passed over, since a fork would show the model what was blocked.
         """
         unanswered: list[Content] = []
-        for card in reversed(await Cards(self._store).of(session.session)):
-            if card.journal == session:
-                continue
-            if card.erased_at or (card.agent, card.owner) != (agent, owner):
-                break
-            journal = Journal(self._store, card.journal)
-            if not getattr((await journal.read(0)).event, "blocked", None):
-                return ThreadEnd((await end_of(journal)).origin, unanswered)
-            unanswered = [*await _messages_in(journal), *unanswered]
+        async with aclosing(Cards(self._store).newest_first(session.session, remember=True)) as cards:
+            async for card in cards:
+                if card.journal == session:
+                    continue
+                if card.erased_at or (card.agent, card.owner) != (agent, owner):
+                    break
+                journal = Journal(self._store, card.journal)
+                if not getattr((await journal.read(0)).event, "blocked", None):
+                    return ThreadEnd((await end_of(journal, card.entries)).origin, unanswered)
+                unanswered = [*await _messages_in(journal), *unanswered]
         return ThreadEnd(None, unanswered)
 
 

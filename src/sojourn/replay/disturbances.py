@@ -55,7 +55,7 @@ async def _found(app: App, store: Store, status: Status) -> AsyncIterator[tuple[
     if not status.entries:
         return
     try:
-        end = (await end_of(journal := Journal(store, status.journal))).origin
+        end = (await end_of(journal := Journal(store, status.journal), status.entries)).origin
         view = await journal.view(end.window, end.entries)
     except Unreadable as problem:
         yield "unreadable", str(problem)

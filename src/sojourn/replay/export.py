@@ -21,7 +21,7 @@ class Export(Wire):
     cards: list[Card] = Field(min_length=1)
     """The session's, and then those of its subagents and successors."""
     objects: dict[str, str]
-    """Their entries and blobs. Scratch and sensitive results and a workspace's files are never among them."""
+    """Their entries and what those cite. Never a scratch or sensitive result, nor a workspace's files."""
     digest: str = ""
 
     def digest_of_contents(self) -> str:
@@ -57,6 +57,8 @@ async def _exported(store: Store, card: Card) -> bytes:
         keys += await store.list(f"{source.journal.prefix}/blobs")
         found = await asyncio.gather(*map(store.get, keys))
         exported.objects |= {key: data.decode() for key, data in zip(keys, found, strict=True) if data}
+        if inherited := source.entries[0].inherited:
+            exported.objects[inherited.key] = (await source.journal.inheritance.alone(inherited)).decode()
     exported.digest = exported.digest_of_contents()
     return exported.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
 

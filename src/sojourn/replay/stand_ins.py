@@ -12,7 +12,7 @@ from sojourn.agent.agent import Agent
 from sojourn.agent.app import App
 from sojourn.agent.rules import GoalCheck
 from sojourn.agent.tools import BaseTool, Connection, Tool, ToolSource
-from sojourn.core.brief import Opening
+from sojourn.core.brief import INHERITED, Opening
 from sojourn.core.wire import Json
 from sojourn.mcp.server import Server
 from sojourn.store import Store
@@ -24,7 +24,7 @@ def _unreachable(*_: Any, **__: Any) -> NoReturn:
 
 
 class ScratchStore(InMemoryStore):
-    """Writes stay in this process. Of the real store it reads only journals, which a fork may recall."""
+    """Writes stay in this process. Of the real store it reads only journals and what they cite, for `recall`."""
 
     def __init__(self, real: Store) -> None:
         super().__init__(location=real.location)
@@ -33,7 +33,7 @@ class ScratchStore(InMemoryStore):
     async def get(self, key: str) -> bytes | None:
         parts = key.split("/")
         is_real = parts[0] == "journals" and len(parts) > 2 and parts[2] not in self.own_runs
-        return await self._read(key) if is_real else self.data.get(key)
+        return await self._read(key) if is_real or parts[0] == INHERITED else self.data.get(key)
 
 
 class RecordedServer(ToolSource):

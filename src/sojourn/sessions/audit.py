@@ -7,8 +7,9 @@ from temporalio.client import WorkflowExecutionStatus
 
 from sojourn.core.audit import Anchor, Fault, StoredEntry, first_fault
 from sojourn.core.entries import Header
+from sojourn.core.marks import Mark
 from sojourn.core.wire import Wire
-from sojourn.journal import stored
+from sojourn.journal import outline, stored
 from sojourn.journal.cards import Card
 from sojourn.journal.journal import Journal
 from sojourn.journal.survey import Survey
@@ -59,12 +60,12 @@ async def _verify(backend: Backend, card: Card) -> Verification:
     journal, erased = backend.journal(card.journal), card.erased_at is not None
     run = await Runs(backend.client, card.journal).latest()  # First, so that all its anchor covers is there to be read.
     anchor = await anchor_in_temporal(run) if run else card.anchor if erased else None
-    entries = await stored.inspect_entries(journal)
+    outlined, entries = await outline.marks(journal), await stored.inspect_entries(journal)
     if erased and await stored.holds_content(journal):
         fault: Fault | None = Fault.not_erased(len(entries))
     else:
         blobs = {name: await stored.blob_condition(journal, name) for name in {n for e in entries for n in e.blobs}}
-        at_least = 0 if card.close_entry is None else card.close_entry + 1
+        blobs |= {e.inherited.key: await journal.inheritance.condition(e.inherited) for e in entries if e.inherited}
         fault = first_fault(
             card.journal.run,
             entries,
@@ -72,8 +73,9 @@ async def _verify(backend: Backend, card: Card) -> Verification:
             anchor,
             erased=erased,
             cleaned_up=card.closed_without_entry,
-            at_least=at_least,
-        ) or await _fault_in_files(journal, entries)
+            at_least=card.entries,
+        )
+        fault = fault or await _fault_in_files(journal, entries) or _fault_in_outline(outlined, entries)
     anchored_in = "temporal" if run else "tombstone" if anchor else None
     return Verification(
         **dict(_audit(card, entries)), ok=not fault, fault=fault, anchor=anchor, anchored_in=anchored_in
@@ -87,6 +89,13 @@ async def _fault_in_files(journal: Journal, entries: list[StoredEntry]) -> Fault
     # A piece is named after the entry that stored it.
     named = (at for at, snapshot in stored_files.items() if any(snapshot.stem in problem for problem in problems))
     return Fault.in_files(next(named, min(stored_files)), problems)
+
+
+def _fault_in_outline(outlined: list[Mark], entries: list[StoredEntry]) -> Fault | None:
+    """`boundary` and `checkpoints` take the outline's word. An entry from a later release has no mark to compare."""
+    marks = {entry.position: entry.mark for entry in entries}
+    wrong = (at for at, mark in enumerate(outlined) if at not in marks or marks[at] not in (mark, None))
+    return next((Fault.at(position, "outline") for position in wrong), None)
 
 
 async def anchor_in_temporal(run: Run) -> Anchor:

@@ -29,7 +29,7 @@ from sojourn.core.limits import Limits
 from sojourn.core.status import Pending, Status
 from sojourn.core.wire import Json, parse
 from sojourn.journal.cards import Cards
-from sojourn.journal.checkpoints import Checkpoint, checkpoints_in
+from sojourn.journal.checkpoints import Checkpoint, checkpoints_of
 from sojourn.journal.journal import Journal
 from sojourn.journal.keys import Completion
 from sojourn.journal.pools import Balance
@@ -285,7 +285,7 @@ class Sessions:
         return follow(self, self.changes(session), start)
 
     async def checkpoints(self, session: str) -> list[Checkpoint]:
-        return [checkpoint async for checkpoint in checkpoints_in(self.entries(session))]
+        return await checkpoints_of(await statuses.journal_of(self, await self.published(session)))
 
     async def tree(self, session: str | Status) -> family.Tree:
         """The session, its subagents and its successor, and theirs. Pass its status if you have it already."""

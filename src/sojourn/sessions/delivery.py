@@ -80,8 +80,8 @@ async def _latest_session(backend: Backend, session: str) -> _LatestSession | No
             await _until_closed(backend, run)
             return await _latest_session(backend, session)
         return _LatestSession(status.journal, status.agent, status.owner, None if run.close_time else run)
-    cards = await backend.cards.of(session)
-    return _LatestSession(cards[-1].journal, cards[-1].agent, cards[-1].owner) if cards else None
+    card = await backend.cards.latest(session)
+    return _LatestSession(card.journal, card.agent, card.owner) if card else None
 
 
 async def _until_closed(backend: Backend, run: Run) -> None:

@@ -105,7 +105,7 @@ async def _snapshots(backend: Backend, session: str, *checkpoints: int | None) -
     await require_content(backend, card, "files")
     journal, snapshots = backend.journal(card.journal), []
     for checkpoint in checkpoints:
-        if (snapshot := await snapshot_at(journal, checkpoint)) is None:
+        if (snapshot := await snapshot_at(journal, checkpoint, card.entries)) is None:
             raise NotFound(
                 f"Session {session} has no files: its agent had no `workspace`, or the setup did not finish."
             )

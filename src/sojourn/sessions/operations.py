@@ -27,7 +27,7 @@ from sojourn.core.operations import (
 )
 from sojourn.core.rulings import account
 from sojourn.core.status import Status
-from sojourn.journal.checkpoints import checkpoints_in
+from sojourn.journal.checkpoints import end_of
 from sojourn.sessions import completion, held, repeats, requests
 from sojourn.sessions.backend import (
     Backend,
@@ -152,8 +152,8 @@ async def _signal(backend: Backend, session: str, operation: Operation) -> None:
         return
     before.check(operation)
     if isinstance(operation, Rewind):
-        entries = (await journal_of(backend, status)).scan()
-        if operation.checkpoint >= len([checkpoint async for checkpoint in checkpoints_in(entries)]):
+        end = await end_of(await journal_of(backend, status), status.entries)
+        if not end.origin.entries or operation.checkpoint > end.last_checkpoint:
             raise Refused(f"there is no checkpoint {operation.checkpoint}; `sojourn checkpoints` lists them")
     await handle(client, session).signal(operation.name, contracts.pack(operation))
     if operation.request:

@@ -39,7 +39,7 @@ async def fork_origin(backend: Backend, source: Status, at: int | None, before: 
     # A change of grants that the source has taken must be in its journal before the fork reads that.
     while source.state != "closed" and (live := await query_status(backend.client, source.id)) and live.unrecorded:  # noqa: ASYNC110
         await asyncio.sleep(0.05)
-    end = await end_of(backend.journal(source.journal))
+    end = await end_of(backend.journal(source.journal), source.entries)
     if not end.origin.entries and source.entries:
         raise backend.journal(source.journal).missing(0)
     if not end.origin.entries:
@@ -104,7 +104,7 @@ async def launch(
 
 async def unused(cards: Cards, session: str) -> str:
     """The id, unless it is taken. Temporal refuses an id only until its retention ends; the store remembers."""
-    if await cards.of(session):
+    if await cards.latest(session):
         raise _taken(session)
     return session
 

@@ -26,9 +26,9 @@ _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_N
 async def published(backend: Backend, session: str, run: Run | None) -> Status:
     """`run` has the id now. The tombstone speaks for an erased session, even while Temporal still has its history."""
     if run is None:
-        if not (cards := await backend.cards.of(session)):
+        if not (latest := await backend.cards.latest(session)):
             raise no_such_session(session)
-        return await _from_card(backend, cards[-1])
+        return await _from_card(backend, latest)
     status = await status_in(run, backend.client)
     card = await backend.cards.get(status.journal) if status.state == "closed" else None
     return await _from_card(backend, card) if card and card.erased_at else status

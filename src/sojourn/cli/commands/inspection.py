@@ -21,7 +21,7 @@ from sojourn.sessions.wording import ago, dollars
 
 if TYPE_CHECKING:
     from sojourn.agent.files import File
-    from sojourn.sessions.client import Sessions
+    from sojourn.sessions.thread import Thread
     from sojourn.sessions.timeline import Item
 
 LISTED = 100
@@ -125,6 +125,9 @@ async def transcript(
     as_json: AsJson = False,
 ) -> None:
     """Print all that was said and done in a session, or in all the sessions of a thread."""
+    from sojourn.sessions.attachments import attachment
+    from sojourn.sessions.thread import Thread
+
     async with connected() as sessions:
         from_the_start = step is None and compaction is None
         start = 0 if from_the_start else await sessions.position_of(session, step=step, compaction=compaction)
@@ -132,20 +135,21 @@ async def transcript(
             _write(save)  # A folder that cannot be made is refused before anything is printed.
         printer, items = TimelinePrinter(out, in_full=True), list["Item"]()
         show = items.append if as_json else printer.show
-        async for item in _all_written(sessions, session, start):
+        thread = await Thread.of(sessions, await sessions.published(session))
+        async for item in _all_written(thread, start):
             show(item)
             if save:
                 for number in range(1, item.files + 1):
-                    _write(save, await sessions.attachment(session, item.position, number))
+                    _write(save, await attachment(thread, item.position, number))
         if as_json:
             out.json(items)
 
 
-async def _all_written(sessions: "Sessions", session: str, start: int) -> AsyncIterator["Item"]:
-    async for item in sessions.timeline(session, start=start):
+async def _all_written(thread: "Thread", start: int) -> AsyncIterator["Item"]:
+    async for item in thread.items(start):
         start = item.position + 1
         yield item
-    for item in await sessions.ahead(session, start=start):
+    for item in await thread.ahead(start):
         yield item
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from sojourn.core.boundary import Rules
-from sojourn.core.brief import Brief, Content, Message, Opening, SideEffect
+from sojourn.core.brief import Brief, Content, Message, Opening
 from sojourn.core.events import Returned
 from sojourn.core.text import head, size, to_json
 from sojourn.core.window import messages, prompts
@@ -59,7 +59,7 @@ def after_summary(
 
 
 def gone_back(
-    then: View, now: View, effects_since: list[SideEffect], how: Literal["forked", "rewound"], *, clean: bool = False
+    then: View, now: View, how: Literal["forked", "rewound"], *, clean: bool = False
 ) -> tuple[Brief, list[Part]]:
     """The brief for a window that goes back to `then`, and what the model must be told.
 
@@ -76,10 +76,11 @@ def gone_back(
             brief.workspace = brief.workspace.model_copy(update={"shell": None})
             texts.append(prompts.section("notice", "The workspace holds the files of an earlier attempt at this task."))
         return brief, [(text, None) for text in texts]
-    since = [*effects_since, *under_way]
+    since = effect_count - then.brief.effect_count
+    listed = effects[max(len(effects) - since, 0) :][-LISTED_EFFECTS:]
     what = "The session and its workspace were" if brief.workspace else "The session was"
     texts = [prompts.section("notice", f"{what} {how} at this point. Earlier approvals no longer apply.")]
-    texts += prompts.side_effects("These calls were made after this point.", since[-LISTED_EFFECTS:], len(since))
+    texts += prompts.side_effects("These calls were made after this point.", listed, since)
     if boundary.grants is not None and (boundary.grants, boundary.purpose) != (
         then.boundary.grants,
         then.boundary.purpose,

@@ -1,0 +1,49 @@
+"""What the model can look back on in a journal."""
+
+from dataclasses import dataclass
+
+from sojourn.core.boundary import Classification
+from sojourn.core.brief import Content
+from sojourn.core.entries import Entry
+from sojourn.core.events import Received, Replied, Returned, Started, Summarised
+from sojourn.core.text import to_json
+from sojourn.journal.journal import Journal
+
+
+@dataclass(frozen=True)
+class Item:
+    """A result, a message, or something that the model wrote."""
+
+    id: str
+    about: str
+    content: Content
+    journal: Journal
+    classification: Classification = "evidence"
+    private: str | None = None
+
+    async def load(self) -> Content | None:
+        """With its whole text. None if it was temporary and has been deleted."""
+        content = self.content
+        if self.private:
+            if (kept := await self.journal.fetch(self.private)) is None:
+                return None
+            content = Content.model_validate(kept)
+        return Content(text=await self.journal.whole_text(content), files=content.files)
+
+
+def item_in(entry: Entry, journal: Journal) -> Item | None:
+    match event := entry.event:
+        case Returned():
+            classification = event.classification or "evidence"
+            return Item(event.call, event.tool, event.content, journal, classification, event.private)
+        case Received():
+            return Item(entry.name, "a message", event.content, journal)
+        case Started(message=message) if message:
+            return Item(message.id, "a message", message.content, journal)
+        case Summarised():
+            return Item(entry.name, "a summary", Content(text=event.summary), journal)
+        case Replied():
+            calls = [f"{call['name']} {to_json(call['input'])}" for call in event.calls if call["name"] != "recall"]
+            text = "\n".join([event.text, *calls])
+            return Item(entry.name, "your own reply", Content(text=text), journal)
+    return None
