@@ -10,7 +10,9 @@ from sojourn.snapshots.folder import Folder, Stamp, file_stamp, folder_stamp
 from sojourn.snapshots.tasks import in_thread, side_by_side
 from sojourn.snapshots.tree import CHUNK_BYTES, Chunk, Entry, Pack, Tree, digest_of, parent_of
 
-PACKS_AT_ONCE = 4
+PACKS_AT_ONCE = 8
+WRITERS = 2
+"""One runs Python while the other is in the kernel. More would spend their time handing each other the GIL."""
 _ZEROS = digest_of(bytes(CHUNK_BYTES))
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
@@ -45,21 +47,21 @@ class Restore:
 
     async def fill(self, unpack: Unpack) -> dict[str, Stamp]:
         """Write all that was not kept, and return the stamps of the whole tree."""
-
-        writing = asyncio.Lock()  # Two writers would spend their time handing each other the GIL.
+        prepared, writing = asyncio.Event(), asyncio.Semaphore(WRITERS)
 
         async def prepare() -> None:
-            async with writing:
-                await in_thread(self._prepare)
+            await in_thread(self._prepare)
+            prepared.set()
 
         async def restore(pack: str, pieces: list[tuple[Chunk, str, int]]) -> None:
             content = await unpack(pack, self._packs[pack])
+            await prepared.wait()
             async with writing:
                 await in_thread(self._write, pieces, content)
 
         await in_thread(self._plan)
         async with side_by_side(PACKS_AT_ONCE) as start:
-            await start(prepare())  # It has the lock first, while the first packs are on their way.
+            await start(prepare())  # While the first packs are on their way.
             for pack, pieces in self._pieces.items():
                 await start(restore(pack, pieces))
         await in_thread(self._finish)
