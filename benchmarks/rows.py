@@ -230,6 +230,29 @@ def replay(figures: Json) -> Iterator[Row]:
     yield _ours(label, figures["replay_seconds"], " s", target)
 
 
+def thread(figures: Json) -> Iterator[Row]:
+    for kind, what in (("thread", "A thread"), ("forks", "A chain of forks")):
+        few, many = figures[kind]["few"], figures[kind]["many"]
+        for name, label, scale, unit in (("bytes", "stored", 1e6, " MB"), ("reads", "store reads", 1, "")):
+            target = Target(many[name] / few[name], f"{TIMES} that of {few['sessions']}", at_most=12)
+            yield _ours(f"{what}, {many['sessions']} sessions: {label}", many[name] / scale, unit, target)
+
+
+def reach(figures: Json) -> Iterator[Row]:
+    few, many = figures["few"], figures["many"]
+    for name, label in (
+        ("fork", "a fork from a checkpoint"),
+        ("fork_from_end", "a fork from the end"),
+        ("rewind", "a rewind"),
+        ("boundary_running", "`boundary`, running"),
+        ("boundary", "`boundary`, closed"),
+        ("checkpoints", "`checkpoints`"),
+        ("recall", "a `recall` that misses"),
+    ):
+        target = Target(many[name] / few[name], f"{TIMES} that at {few['steps']:,}", at_most=2)
+        yield _ours(f"Store reads at {many['steps']:,} steps: {label}", many[name], "", target)
+
+
 def _ours(label: str, value: float, unit: str, target: Target) -> Row:
     return Row(label, {"sojourn": value}, unit, target)
 
@@ -240,6 +263,7 @@ ROWS: dict[str, Callable[[Json], Iterator[Row]]] = {
         *(steps, throughput, long_call, actions),
         *(history, store, marathon, waiting, cache, deferred, recovery, startup, usage, workspace),
         *(quota, ceiling, handover, queued, batch, replay),
+        *(thread, reach),
     )
 }
 

@@ -28,6 +28,7 @@ class Sizes:
     tree_repeats: int = 11
     timed_commands: int = 100
     big_file_mb: int = 1_000
+    thread_sessions: int = 50
 
 
 FULL = Sizes()
@@ -54,4 +55,5 @@ QUICK = Sizes(
     tree_repeats=1,
     timed_commands=2,
     big_file_mb=5,
+    thread_sessions=10,
 )

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from benchmarks.measures.endurance import marathon, waiting
 from benchmarks.measures.fleets import batch, ceiling, handover, queued, quota
 from benchmarks.measures.footprint import history, store
+from benchmarks.measures.growth import reach, thread
 from benchmarks.measures.prompts import deferred
 from benchmarks.measures.replies import actions, long_call
 from benchmarks.measures.restarts import cache, recovery
@@ -21,5 +22,6 @@ MEASURES: dict[str, Callable[[Rig, Sizes], Awaitable[Json]]] = {
         *(steps, throughput, long_call, actions),
         *(history, store, cache, deferred, recovery, startup, usage, waiting, marathon, workspace),
         *(quota, ceiling, handover, queued, batch, replay),
+        *(thread, reach),
     )
 }
