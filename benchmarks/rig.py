@@ -25,7 +25,7 @@ from sojourn.core import contracts
 from sojourn.runtime.dev_server import HOST
 from sojourn.runtime.embedded import temporary_server
 
-Contender = Literal["floor", "bare", "sojourn", "peer"]
+Contender = Literal["floor", "bare", "sojourn", "peer", "plain_agent"]
 
 CONTENDERS: tuple[Contender, ...] = ("floor", "bare", "sojourn", "peer")
 WARM_UP_STEPS = 5

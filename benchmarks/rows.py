@@ -93,6 +93,13 @@ def actions(figures: Json) -> Iterator[Row]:
         yield _ours(label, figures[name], "", Target(figures[name], " actions", at_most=most))
 
 
+def no_workspace(figures: Json) -> Iterator[Row]:
+    for what, name in (("time", "ms"), ("worker CPU", "cpu_ms")):
+        ours, before = (median(figures[contender][name]) for contender in ("sojourn", "released"))
+        target = Target(ours / before, f"{TIMES} the first release ({number(before)} ms)", at_most=1)
+        yield _ours(f"An agent with no workspace: {what} per step", ours, " ms", target)
+
+
 def history(figures: Json) -> Iterator[Row]:
     size = by_contender(figures, lambda each: each["bytes"] / each["steps"] / 1000)
     events = by_contender(figures, lambda each: each["events"] / each["steps"])
@@ -260,7 +267,7 @@ def _ours(label: str, value: float, unit: str, target: Target) -> Row:
 ROWS: dict[str, Callable[[Json], Iterator[Row]]] = {
     rows.__name__: rows
     for rows in (
-        *(steps, throughput, long_call, actions),
+        *(steps, throughput, long_call, actions, no_workspace),
         *(history, store, marathon, waiting, cache, deferred, recovery, startup, usage, workspace),
         *(quota, ceiling, handover, queued, batch, replay),
         *(thread, reach),

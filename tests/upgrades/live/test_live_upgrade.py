@@ -1,11 +1,7 @@
-"""Sessions that the first release began, on its own worker and client, finish on this tree's worker.
-
-The archive is `git archive 253ae4e sojourn workflows activities | xz -9`, so that a checkout needs no history.
-"""
+"""Sessions that the first release began, on its own worker and client, finish on this tree's worker."""
 
 import re
 import sys
-import tarfile
 import threading
 from collections import Counter
 from pathlib import Path
@@ -14,19 +10,9 @@ from sojourn import Report
 from sojourn.testing import ScriptedModel, call, say
 from tests.sessions.support import events, eventually, recorded
 from tests.site import SOJOURN, Site, settings_of
+from tests.upgrades.live import unpack_release
 
 HERE = Path(__file__).parent
-RELEASE = "253ae4e"
-
-
-def unpack_release(folder):
-    """As it installs, with the workflows and the activities inside the package."""
-    with tarfile.open(HERE / f"{RELEASE}.tar.xz") as archive:
-        assert archive.pax_headers["comment"].startswith(RELEASE)
-        archive.extractall(folder, filter="data")
-    for name in ("workflows", "activities"):
-        (folder / name).rename(folder / "sojourn" / name)
-    return folder
 
 
 def scripts(upgraded):
