@@ -2,6 +2,9 @@
 
 import asyncio
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 from botocore.stub import Stubber
@@ -87,3 +90,22 @@ async def test_a_create_that_meets_a_write_in_flight_tries_again(s3):
         aws.add_response("put_object", {})
         assert await store.create("key", b"data")
         aws.assert_no_pending_responses()
+
+
+@pytest.mark.parametrize(("write", "before"), [("create", None), ("put", b"old"), ("update", b"old")])
+async def test_a_writer_that_dies_between_its_headers_and_its_data_changes_nothing(s3, write, before):
+    def die(request, **_):
+        url = urlsplit(request.url)
+        with closing(HTTPConnection(url.netloc)) as connection:
+            connection.request("PUT", url.path, headers=dict(request.headers))
+            connection.sock.shutdown(socket.SHUT_WR)
+            connection.getresponse().read()
+        raise ConnectionAbortedError
+
+    store = open_store(s3.new_location())
+    if before:
+        await store.put("key", before)
+    store._connect().meta.events.register("before-send.s3.PutObject", die)
+    with pytest.raises(StoreUnavailable):
+        await getattr(store, write)("key", (lambda _: b"new") if write == "update" else b"new")
+    assert await store.get("key") == before

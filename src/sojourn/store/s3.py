@@ -5,6 +5,8 @@ Credentials, region and endpoint come from AWS's own settings. The identity need
 a refusal.
 """
 
+import base64
+import hashlib
 import random
 import re
 import threading
@@ -63,7 +65,7 @@ class S3Store(ThreadedStore):
 
     def _put(self, key: str, data: bytes) -> None:
         with self._s3() as s3:
-            s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
+            s3.put_object(**self._put_request(key, data))
 
     def _update(self, key: str, change: Change) -> None:
         attempts = self._attempts(key)
@@ -116,7 +118,7 @@ class S3Store(ThreadedStore):
 
     def _write_if(self, key: str, data: bytes, *, etag: str | None) -> str | None:
         """Write if the object has that ETag, or given None is absent. If not, return S3's code for why."""
-        request: PutObjectRequestTypeDef = {"Bucket": self._bucket, "Key": self._prefix + key, "Body": data}
+        request = self._put_request(key, data)
         if etag is None:
             request["IfNoneMatch"] = "*"
         else:
@@ -130,6 +132,11 @@ class S3Store(ThreadedStore):
                     raise
                 return code
         return None
+
+    def _put_request(self, key: str, data: bytes) -> "PutObjectRequestTypeDef":
+        """Without the MD5, SeaweedFS stores an empty object if the writer is cut off just after its headers."""
+        md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        return {"Bucket": self._bucket, "Key": self._prefix + key, "Body": data, "ContentMD5": md5}
 
     def _names(self, under: str, after: str, page_keys: int) -> Iterator[str]:
         with self._s3() as s3:
