@@ -1,7 +1,8 @@
 """A worker's tab in the usage ledger. One write takes the charges of all the activities that are waiting.
 
-An activity returns once its charge is stored, and a lost one is sealed, which posts the charge again. So a session
-never shows spend that the ledger lacks, unless the ledger is in trouble. Then nothing waits, and charges stay here.
+An activity returns once its charge is stored, and a lost one is sealed, which posts the charge again. A reply that
+makes calls leaves the waiting to the activity that must follow it, which on another worker posts the charge again too.
+While the ledger is in trouble nothing waits, and charges stay here.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from cachetools import LRUCache
 
 from sojourn.core.entries import Entry
 from sojourn.core.errors import SojournError
+from sojourn.core.events import Replied
 from sojourn.core.failures import backoff
 from sojourn.core.inputs import JournalId
 from sojourn.core.window.view import View
@@ -33,6 +35,8 @@ class UsageWriter:
     def __init__(self, store: Store, in_background: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]) -> None:
         self._ledger, self._in_background = Ledger(store), in_background
         self._posted: LRUCache[str, set[int]] = LRUCache(REMEMBERED_SESSIONS)
+        self._written: LRUCache[str, asyncio.Future[None]] = LRUCache(REMEMBERED_SESSIONS)
+        """For each session, the write that takes its latest charge."""
         self._unsaved: list[bytes] = []
         self._tab, self._opened, self._saved = "", datetime.min.replace(tzinfo=UTC), list[bytes]()
         self._saving: asyncio.Task[None] | None = None
@@ -41,19 +45,23 @@ class UsageWriter:
 
     async def post(self, journal: JournalId, view: View, entry: Entry) -> None:
         """Charge the entry. One that ends a window charges it all, in case a worker died with charges unsaved."""
-        ends_window = entry.opens_window or entry.header.kind == "close"
-        if not (view.entries and (ends_window or getattr(entry.event, "spend", None))):
+        if not view.entries:
             return
+        ends_window = entry.opens_window or entry.header.kind == "close"
         boundary, posted = view.opening.brief.boundary, self._posted.setdefault(journal.run, set())
-        entries = [each for each in (*(view.entries if ends_window else ()), entry) if each.position not in posted]
-        charges = list(charges_in(entries, journal, boundary.agent, boundary.owner))
+        earlier = view.entries if ends_window else view.step[:1]
+        entries = {each.position: each for each in (*earlier, entry) if each.position not in posted}
+        charges = list(charges_in(entries.values(), journal, boundary.agent, boundary.owner))
         posted.update(charge.position for charge in charges)
         if ends_window:
             del self._posted[journal.run]
         if charges:
             self._unsaved += (charge.encode() + b"\n" for charge in charges)
-            written = self._next_write = self._next_write or asyncio.get_running_loop().create_future()
+            self._next_write = self._next_write or asyncio.get_running_loop().create_future()
+            self._written[journal.run] = self._next_write
             self._start_saving()
+        is_followed = isinstance(entry.event, Replied) and entry.event.calls
+        if not is_followed and (written := self._written.pop(journal.run, None)):
             await self._wait_for(written)
 
     async def close_account(self, card: Card) -> None:
@@ -77,7 +85,7 @@ class UsageWriter:
         return self._saving
 
     async def _wait_for(self, written: asyncio.Future[None]) -> None:
-        if not self._in_trouble:
+        if not (self._in_trouble or written.done()):
             await asyncio.wait([written], timeout=WAIT_SECONDS)
             self._in_trouble |= not written.done()
 

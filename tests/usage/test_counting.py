@@ -127,6 +127,22 @@ async def test_a_worker_that_dies_between_the_entry_and_its_charge_has_it_posted
     assert same_spend(await usage(store), sealed.spend) and not store.keys("tabs")
 
 
+async def test_a_reply_with_a_call_does_not_wait_for_its_charge_and_the_next_worker_posts_it():
+    async with workers(store := MemoryStore(), *[agent(call("missing"))] * 2) as (frozen, other):
+        await (driver := Driver(frozen)).open()
+        freeze = Freeze(store, "put", "usage/")
+        reply = await driver.run(
+            contracts.CALL_MODEL, driver.task(contracts.CALL_MODEL, purpose="step", allowance=Allowance())
+        )
+        assert await usage(store) == []
+        task = driver.task(contracts.CALL_TOOL, call=reply.calls[0].id, effect="read")
+        await driver.run(contracts.CALL_TOOL, task, on=other)
+        assert same_spend(await usage(store), reply.spend) and reply.spend.usd
+        freeze.thaw.set()
+        await frozen.usage.close()
+    assert same_spend(await usage(store), reply.spend)
+
+
 async def test_a_session_that_closes_without_its_journal_has_its_call_in_flight_counted(monkeypatch):
     monkeypatch.setattr(usage_writer, "WAIT_SECONDS", 60)
     async with workers(store := MemoryStore(), *[agent(say("Done."))] * 2) as (frozen, other):
