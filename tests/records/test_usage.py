@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sojourn import Quota
-from sojourn.runtime.ledger_upkeep import add_ended_sessions
+from sojourn.runtime.upkeep import add_ended_sessions
 from sojourn.testing import call, say
 from sojourn.usage.ledger import Ledger
 from tests.sessions.support import eventually, handle

@@ -9,11 +9,12 @@ import pytest
 
 from sojourn import AppError, Approval, Complete, Later, OutcomeUnknown, Report, ToolContext, ToolError, Window, tool
 from sojourn.core.brief import Content
+from sojourn.core.errors import SojournError
 from sojourn.core.session.details import details
 from sojourn.journal import keys
 from sojourn.journal.keys import ResultKey
 from sojourn.journal.mailbox import Gone, Mailbox, Result, called_back
-from sojourn.runtime.sweeping import sweep_unclaimed
+from sojourn.runtime.upkeep import sweep_unclaimed
 from sojourn.testing import ScriptedModel, call, say, together
 from tests.sessions.support import events
 
@@ -344,7 +345,7 @@ def test_an_unclaimed_result_is_kept_for_a_day(virtual, desk, outside, age, take
 
 
 def test_a_worker_deletes_an_unclaimed_result_within_the_hour_after(virtual, outside, monkeypatch):
-    monkeypatch.setattr("sojourn.runtime.sweeping.datetime", type("Clock", (), {"now": lambda _: virtual.loop.now()}))
+    monkeypatch.setattr("sojourn.runtime.upkeep.datetime", type("Clock", (), {"now": lambda _: virtual.loop.now()}))
     monkeypatch.setattr(keys, "_PAGE", 2)
     virtual.loop.create_task(sweep_unclaimed(virtual.store))
     for key in "abcde":
@@ -354,6 +355,21 @@ def test_a_worker_deletes_an_unclaimed_result_within_the_hour_after(virtual, out
     assert len(virtual.store.data) == 6
     virtual.sleep("1h")
     assert len(virtual.store.data) == 1 and b"New." in virtual.stored_bytes()
+
+
+def test_a_sweep_that_fails_in_any_way_is_logged_and_made_again(virtual, outside, monkeypatch, caplog):
+    async def refuse(prefix):
+        raise SojournError("The store refused.")
+
+    monkeypatch.setattr("sojourn.runtime.upkeep.datetime", type("Clock", (), {"now": lambda _: virtual.loop.now()}))
+    virtual.loop.create_task(sweep_unclaimed(virtual.store))
+    outside.key("Old.")
+    with monkeypatch.context() as broken:
+        broken.setattr(virtual.store, "delete", refuse)
+        virtual.sleep("25h")
+    assert virtual.store.data and "will be tried again. The store refused." in caplog.text
+    virtual.sleep("1h")
+    assert not virtual.store.data
 
 
 def test_a_result_is_paged_and_cleaned_of_secrets(virtual, desk, outside, monkeypatch):

@@ -10,7 +10,7 @@ from sojourn import Agent, Goal, Limits
 from sojourn.activities import usage_writer
 from sojourn.core import contracts
 from sojourn.core.limits import Allowance
-from sojourn.runtime.ledger_upkeep import add_earlier_sessions
+from sojourn.runtime.upkeep import add_earlier_sessions
 from sojourn.store import StoreUnavailable
 from sojourn.testing import Fault, ScriptedModel, call, say
 from sojourn.usage import report

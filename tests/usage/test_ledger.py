@@ -11,7 +11,7 @@ import pytest
 from sojourn import Refused
 from sojourn.core.entries import Unreadable
 from sojourn.core.limits import Spend
-from sojourn.runtime.ledger_upkeep import fold_abandoned_tabs
+from sojourn.runtime.upkeep import fold_abandoned_tabs
 from sojourn.sessions.dates import days_between, start_of
 from sojourn.store import StoreUnavailable
 from sojourn.usage import report

@@ -20,8 +20,7 @@ from sojourn.core.durations import duration
 from sojourn.core.wire import Wire
 from sojourn.runtime import settings
 from sojourn.runtime.attributes import register_search_attributes
-from sojourn.runtime.ledger_upkeep import keep_ledger
-from sojourn.runtime.sweeping import sweep_unclaimed
+from sojourn.runtime.upkeep import keep_up
 from sojourn.workflows.batch import BatchWorkflow
 from sojourn.workflows.clean_up import SessionCleanUp
 from sojourn.workflows.keeper import Keeper
@@ -73,12 +72,10 @@ class SojournPlugin(SimplePlugin):
         async with self._deployment.running():
             await register_search_attributes(worker.client)
             self.started.set()
-            sweeping = asyncio.create_task(sweep_unclaimed(self._store))
-            upkeep = asyncio.create_task(keep_ledger(worker.client, self._store))
+            upkeep = asyncio.create_task(keep_up(worker.client, self._store))
             try:
                 await next(worker)
             finally:
-                sweeping.cancel()
                 upkeep.cancel()
                 await self._deployment.usage.close()
 

@@ -1,6 +1,7 @@
-"""What every worker does for the usage ledger in the background. Any part may be done twice, or cut short."""
+"""What every worker does to the store in the background. Any part may be done twice, or cut short."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -9,46 +10,59 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.core.inputs import WORKFLOW_TYPE, JournalId
+from sojourn.journal import keys
 from sojourn.journal.cards import Cards
 from sojourn.store import Store
-from sojourn.usage.ledger import Ledger, Progress, logger
+from sojourn.usage.ledger import Ledger, Progress
 
-EVERY_SECONDS = 60
+logger = logging.getLogger("sojourn.worker")
+
+LEDGER_SECONDS = 60
+FIRST_SWEEP_SECONDS, SWEEP_SECONDS = 60, 3_600
 SETTLING = timedelta(seconds=30)
 """After a workflow is ended: time for its activities to hear of it, and for Temporal's index to list it."""
 
 
-async def keep_ledger(client: Client, store: Store) -> None:
+async def keep_up(client: Client, store: Store) -> None:
     """Until cancelled."""
     ledger = Ledger(store)
-
-    async def backlog() -> None:
-        while True:
-            if await _tried(add_earlier_sessions(ledger)):
-                return
-            await asyncio.sleep(EVERY_SECONDS)
-
-    async def sweeps() -> None:
-        while True:
-            await _tried(fold_abandoned_tabs(ledger, datetime.now(UTC)))
-            await _tried(add_ended_sessions(client, ledger, datetime.now(UTC) - SETTLING))
-            await asyncio.sleep(EVERY_SECONDS)
-
-    await asyncio.gather(backlog(), sweeps())
+    await asyncio.gather(sweep_unclaimed(store), _catch_up(ledger), _keep_ledger(client, ledger))
 
 
-async def _tried(work: Awaitable[None]) -> bool:
+async def sweep_unclaimed(store: Store) -> None:
+    await asyncio.sleep(FIRST_SWEEP_SECONDS)
+    while True:
+        await _tried(keys.sweep(store, datetime.now(UTC)), "Deleting the results that no call has claimed")
+        await asyncio.sleep(SWEEP_SECONDS)
+
+
+async def _catch_up(ledger: Ledger) -> None:
+    while True:
+        if await _tried(add_earlier_sessions(ledger), "Counting the usage of earlier sessions"):
+            return
+        await asyncio.sleep(LEDGER_SECONDS)
+
+
+async def _keep_ledger(client: Client, ledger: Ledger) -> None:
+    while True:
+        await _tried(fold_abandoned_tabs(ledger, datetime.now(UTC)), "Counting the usage that other workers left")
+        settled = datetime.now(UTC) - SETTLING
+        await _tried(add_ended_sessions(client, ledger, settled), "Counting the usage of terminated sessions")
+        await asyncio.sleep(LEDGER_SECONDS)
+
+
+async def _tried(work: Awaitable[None], what: str) -> bool:
     try:
         await work
     except Exception as problem:
-        logger.warning("The usage ledger's upkeep failed, and is tried again in a minute. %s", problem)
+        logger.warning("%s failed, and will be tried again. %s", what, problem)
         return False
     return True
 
 
 async def fold_abandoned_tabs(ledger: Ledger, now: datetime) -> None:
     for tab in await ledger.abandoned_tabs(now):
-        await _tried(ledger.fold(tab))
+        await _tried(ledger.fold(tab), f"Adding {tab} to the usage ledger")
 
 
 async def add_earlier_sessions(ledger: Ledger) -> None:
