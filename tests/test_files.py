@@ -14,7 +14,8 @@ from PIL import Image
 from pypdf import PdfWriter
 from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
-from sojourn.agent.files import MB, File, decode, to_block
+from sojourn.agent.charsets import decode
+from sojourn.agent.files import MB, File, to_block
 from sojourn.cli import parsing
 from sojourn.core.errors import Refused, SojournError
 

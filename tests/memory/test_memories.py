@@ -126,6 +126,7 @@ async def test_removed_text_is_gone_from_the_store_and_no_retry_brings_it_back(m
         ("/memories", ["/memories/a/1", "/memories/a/2", "/memories/ab"]),
         ("memories/a/", ["/memories/a/1", "/memories/a/2"]),
         ("ab", ["/memories/ab"]),
+        (" ab\n", ["/memories/ab"]),
         ("missing", []),
     ],
 )

@@ -45,7 +45,7 @@ def test_it_is_not_ready_while_the_store_fails(sojourn_client, sojourn_portal, p
 
 
 async def test_a_taken_port_is_refused_with_the_remedy(stage, port):
-    with socket.create_server(("127.0.0.1", port)), pytest.raises(SojournError, match="Change SOJOURN_HEALTH_PORT"):
+    with socket.create_server(("127.0.0.1", port)), pytest.raises(SojournError, match="change SOJOURN_HEALTH_PORT"):
         async with Health(stage.sessions).listening():
             pass
 

@@ -92,6 +92,7 @@ def test_an_edited_argument_keeps_its_type(was, typed, now):
     [
         *((1, text) for text in ("", "1,5", "1_20", "1,250", "1.250,50", "€5", "NaN", "0.1234567890123456789")),
         ([], "[1e999]"),
+        ({}, '{"amount": 1, "amount": 100}'),
         ([], "["),
     ],
 )

@@ -29,6 +29,7 @@ from sojourn.core.workspace import BASH, EDITOR
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 OPTIONAL_BUILT_INS = ("pin_fact", "write_notes", "recall", "read_result", "wait", "ask_person")
+_LISTS = ("tools", "subagents", "handoffs", "hooks", "secrets", "triggers", "betas", "fallback", "built_ins")
 _SET_BY_SOJOURN = {"model", "messages", "system", "tools", "tool_choice", "max_tokens", "stream", "cache_control"}
 
 
@@ -81,17 +82,7 @@ class Agent:
         named = checks.is_name(self.name)
         checks.require(named, f"{self.name!r:.80} is not an agent's name; use up to 64 letters, digits, - and _")
         with checks.about(f"agent {self.name!r}"):
-            for plural in (
-                "tools",
-                "subagents",
-                "handoffs",
-                "hooks",
-                "secrets",
-                "triggers",
-                "betas",
-                "fallback",
-                "built_ins",
-            ):
+            for plural in _LISTS:
                 setattr(self, plural, checks.listed(getattr(self, plural), plural))
             self._check_parts()
             self._check_tools()
@@ -152,8 +143,7 @@ class Agent:
         """Its own and then the built-in ones. None if some are found only at run time."""
         if any(isinstance(tool, ToolSource) for tool in self.tools):
             return None
-        own = [str(tool.get("name", tool["type"])) if isinstance(tool, dict) else tool.name for tool in self.tools]
-        return [*own, *self._built_in_names()]
+        return [*self._own_tool_names(), *self._built_in_names()]
 
     @property
     def subagent_names(self) -> list[str]:
@@ -220,7 +210,6 @@ class Agent:
                 raise AppError(f"output is {self.output.__name__}, {checks.type_problem(error)}") from None
 
     def _check_tools(self) -> None:
-        names = []
         for tool in self.tools:
             if isinstance(tool, dict):
                 checks.require(
@@ -236,10 +225,7 @@ class Agent:
                 )
                 marked = tool.get("defer_loading") and tool.get("cache_control")
                 checks.require(not marked, "the API refuses cache_control on a deferred tool; remove it")
-                names.append(str(tool.get("name", tool["type"])))
-            elif isinstance(tool, BaseTool):
-                names.append(tool.name)
-            else:
+            elif not isinstance(tool, BaseTool):
                 checks.require(
                     not isinstance(tool, list | tuple), "tools holds a list; unpack it, as in [*these, other]"
                 )
@@ -248,11 +234,16 @@ class Agent:
                 checks.require(not wraps_one, "a tool is inside another decorator; put @tool above the others")
                 shown = getattr(tool, "__name__", tool)
                 checks.require(isinstance(tool, ToolSource), f"{shown!r:.60} is not a tool; decorate it with @tool")
+        names = self._own_tool_names()
         checks.unique(names, "tools", "rename one, or set the __name__ of a partial or an object")
         checks.unique((tool.name for tool in self.tools if isinstance(tool, ToolSource)), "MCP servers")
         for name in self._built_in_names():
             remedy = "rename yours" + ", or leave it out of built_ins=[…]" * (name in OPTIONAL_BUILT_INS)
             checks.require(name not in names, f"{name!r} is the name of a built-in tool; {remedy}")
+
+    def _own_tool_names(self) -> list[str]:
+        known = (tool for tool in self.tools if not isinstance(tool, ToolSource))
+        return [str(tool.get("name", tool["type"])) if isinstance(tool, dict) else tool.name for tool in known]
 
     def _built_in_names(self) -> list[str]:
         by_option = {

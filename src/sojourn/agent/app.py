@@ -15,10 +15,10 @@ from pydantic import ValidationError
 from sojourn.agent import checks
 from sojourn.agent.agent import Agent
 from sojourn.agent.exceptions import unwrapped
-from sojourn.agent.secrets import forms_of, longest_first
+from sojourn.agent.secrets import SHORTEST_IMPLIED, forms_of, longest_first
 from sojourn.agent.tools import ToolSource
 from sojourn.agent.triggers import Trigger, Webhook
-from sojourn.core.errors import AppError, SojournError
+from sojourn.core.errors import AppError, Refused, SojournError
 from sojourn.core.grants import Grant
 from sojourn.core.text import line
 from sojourn.core.wire import explain
@@ -41,7 +41,7 @@ class App:
             checks.require(isinstance(agent, Agent), f"{agent!r:.60} is not an Agent")
             self._add(agent)
         for agent in self.agents.values():
-            for name in (*agent.subagent_names, *agent.handoff_names):
+            for name in _passes_work_to(agent):
                 checks.require(name in self.agents, f"agent {agent.name!r} names {name!r}, which is not in this app")
                 if agent.limits.usd is not None and (model := self.agents[name].unpriced):
                     remedy = self.agents[name].price_remedy(model)
@@ -67,12 +67,22 @@ class App:
     def triggers(self, kind: type[Kind]) -> list[tuple[Agent, Kind]]:
         return [(agent, t) for agent in self.agents.values() for t in agent.triggers if isinstance(t, kind)]
 
+    def agent_named(self, name: str) -> Agent:
+        if name not in self.agents:
+            raise Refused(f"This app has no agent {name!r:.80}; it has {', '.join(self.agents)}.")
+        return self.agents[name]
+
+    def leads(self) -> list[Agent]:
+        """Those that no other delegates or hands off to."""
+        called = {name for agent in self.agents.values() for name in _passes_work_to(agent) if name != agent.name}
+        return [agent for agent in self.agents.values() if agent.name not in called]
+
     def reached_from(self, first: Agent) -> list[Agent]:
         """That agent, and every one that it can delegate or hand off to, at any remove."""
         reached = [first]
         for agent in reached:
-            names = dict.fromkeys([*agent.subagent_names, *agent.handoff_names])
-            reached += [other for name in names if (other := self.agents.get(name)) and other not in reached]
+            others = (self.agents.get(name) for name in _passes_work_to(agent))
+            reached += [other for other in others if other and other not in reached]
         return reached
 
     def objection_to_grants(self, agent: Agent, grants: Iterable[Grant]) -> str | None:
@@ -99,8 +109,7 @@ class App:
         implied = [os.environ.get(name, "").strip() for name in _OWN_SECRETS]
         implied += [os.environ.get(hook.secret_env, "").strip() for _, hook in self.triggers(Webhook)]
         implied += [value for source in sources for value in source.secret_values()]
-        # A short one that nobody declared is a placeholder, such as "test", and probably a word.
-        values = [*filter(None, declared.values()), *(value for value in implied if len(value) >= 12)]
+        values = [*filter(None, declared.values()), *(value for value in implied if len(value) >= SHORTEST_IMPLIED)]
         return longest_first({form for value in values for form in forms_of(value)})
 
     def _add(self, agent: Agent) -> None:
@@ -111,6 +120,10 @@ class App:
         for other in (*agent.subagents, *agent.handoffs):
             if isinstance(other, Agent):
                 self._add(other)
+
+
+def _passes_work_to(agent: Agent) -> list[str]:
+    return list(dict.fromkeys([*agent.subagent_names, *agent.handoff_names]))
 
 
 def _import(name: str) -> ModuleType:

@@ -10,8 +10,9 @@ import mimetypes
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from sojourn.agent.charsets import decode, guessed
 from sojourn.core.errors import Refused, SojournError
 from sojourn.core.inputs import SentFile
 from sojourn.core.text import clean
@@ -26,15 +27,6 @@ IMAGE_TOKENS = 4800  # The most that one image costs; the API also makes one of 
 
 _PDF, _UNKNOWN = "application/pdf", "application/octet-stream"
 _IMAGE_FORMATS = {"image/jpeg": "JPEG", "image/png": "PNG", "image/gif": "GIF", "image/webp": "WEBP"}
-_UTF_8 = ("ascii", "utf-8", "utf-8-sig")
-_ENCODINGS = (
-    *(*_UTF_8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp932", "cp949", "gb18030", "big5hkscs"),
-)
-"""Any other Windows code page gets Western text misread: with cp1250 or cp874, a quarter of price lists lose their £.
-
-chardet's confidence is about as low when it is right as when it is wrong, so no threshold can refuse the wrong ones.
-"""
 _ALIASES = {"image/jpg": "image/jpeg", "image/pjpeg": "image/jpeg", "application/x-pdf": _PDF}
 _SUFFIXES_THAT_PYTHON_LACKS = {
     ".jsonl": "application/jsonl",
@@ -129,34 +121,6 @@ def to_block(file: File) -> tuple[dict[str, Any], int]:
     if guess:
         text = f"[{guessed(guess)} If letters look wrong, ask for it as UTF-8, or with its charset.]\n{text}"
     return {"type": "text", "text": text}, len(text.encode())
-
-
-class Decoded(NamedTuple):
-    text: str | None
-    """None if it is not text."""
-    media_type: str | None
-    """What the bytes look like."""
-    guess: str | None = None
-    """The code page that it was read in, if nothing but its letters spoke for that."""
-
-
-def guessed(encoding: str) -> str:
-    return f"This text is not UTF-8 and came with no charset, so its encoding was guessed: {encoding}."
-
-
-def decode(data: bytes, charset: str | None = None) -> Decoded:
-    import chardet
-
-    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS, compat_names=False)
-    # Servers label UTF-8 as ISO-8859-1 by default, and chardet names no encoding for a log full of colour codes.
-    encoding = (found["encoding"] not in _UTF_8 and charset) or found["encoding"] or "utf-8"
-    try:
-        text = data.decode(encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError):
-        return Decoded(None, found["mime_type"])
-    if text.count("\0") > len(text) / 4:
-        return Decoded(None, found["mime_type"])
-    return Decoded(text, found["mime_type"], None if charset or encoding.startswith(("utf", "ascii")) else encoding)
 
 
 def _check_image(file: File) -> None:

@@ -47,7 +47,7 @@ class Complete:
     def __post_init__(self) -> None:
         object.__setattr__(self, "key", _name(self.key, "key"))
         object.__setattr__(self, "owner", None if self.owner is None else _name(self.owner, "owner"))
-        checks.require(isinstance(self.error, bool), f"error is {self.error!r:.60}; give True or False")
+        checks.flag(self.error, "error")
 
 
 def _name(given: object, what: str) -> str:

@@ -57,10 +57,7 @@ class Approval:
                 f"Approval(count={count}) can never be met, as each address in approvers is one person and they come "
                 f"to {people}; name more people, or a group",
             )
-        checks.require(
-            isinstance(exclude_starter, bool),
-            f"Approval(exclude_starter=…) is {exclude_starter!r:.60}; give True or False",
-        )
+        checks.flag(exclude_starter, "Approval(exclude_starter=…)")
         self.count, self.exclude_starter = count, exclude_starter
 
 

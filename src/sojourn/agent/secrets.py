@@ -10,6 +10,9 @@ from secrets import token_hex
 from typing import NamedTuple, Self
 from urllib.parse import quote, quote_plus
 
+SHORTEST_IMPLIED = 12
+"""Of a value that nobody declared as a secret. A shorter one is probably a word, such as "test" or "production"."""
+
 
 def forms_of(value: str) -> set[str]:
     """As it is, in a URL, in JSON, and as an exception quotes it."""

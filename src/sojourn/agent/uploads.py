@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from sojourn.agent.files import File, to_sent
+from sojourn.agent.files import MB, File, to_sent
 from sojourn.core.errors import Refused
 from sojourn.core.inputs import Upload
 from sojourn.core.text import clean, size
 
-MAX_MESSAGE_BYTES = 10 * 1024 * 1024
-MAX_FILES, MAX_FILES_BYTES = 20, 50 * 1024 * 1024
+MAX_MESSAGE_BYTES = 10 * MB
+MAX_FILES, MAX_FILES_BYTES = 20, 50 * MB
 INLINE_BYTES = 16_000
 
 

@@ -65,7 +65,6 @@ class Workspace:
             'sandbox="none" cannot keep commands to hosts; use bubblewrap, or leave hosts out',
         )
         for host in self.hosts:
-            checks.require(isinstance(host, str), f'hosts holds {host!r:.60}; give names such as "pypi.org"')
             parse_host(host)
 
 

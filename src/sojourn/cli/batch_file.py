@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
 
-from sojourn.agent.files import File, decode
+from sojourn.agent.charsets import decode
+from sojourn.agent.files import File
 from sojourn.agent.start import Start
 from sojourn.agent.uploads import inline_or_upload
 from sojourn.cli import parsing

@@ -1,7 +1,5 @@
 """The arguments and options that several commands share. `parsing` reads their values."""
 
-import getpass
-import os
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -10,18 +8,17 @@ from typer import Argument, Option
 
 from sojourn.cli import parsing
 from sojourn.core.limits import Limits
+from sojourn.runtime.settings import os_user
 from sojourn.sessions.parsing import read_facts, read_grants
-
-
-def os_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user often has no name.
-        return f"uid-{os.getuid()}"
-
 
 SessionId = Annotated[str, Argument(metavar="ID", help="The session's id.")]
 AppName = Annotated[str, Argument(metavar="APP", help="A Python file, or a module's name, that declares agents.")]
+AgentName = Annotated[str, Argument(metavar="AGENT", help="The agent's name.")]
+OnlyAgent = Annotated[str | None, Option(metavar="NAME", help="Only this agent's.")]
+OnlyOwner = Annotated[str | None, Option(metavar="NAME", help="Only this owner's.")]
+Since = Annotated[
+    str | None, Option(metavar="DATE", help="Only those started since a date (2026-01-31, in UTC) or an age (12h).")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
 By = Annotated[str, Option(metavar="NAME", help="Who is acting.", default_factory=os_user, show_default="OS user")]

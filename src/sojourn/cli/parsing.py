@@ -4,7 +4,8 @@ import signal
 import sys
 from collections.abc import Iterable
 
-from sojourn.agent.files import MAX_TEXT_BYTES, MB, File, decode, guessed
+from sojourn.agent.charsets import decode, guessed
+from sojourn.agent.files import MAX_TEXT_BYTES, MB, File
 from sojourn.cli.output import err
 from sojourn.core.errors import Refused
 from sojourn.core.limits import Limits
@@ -59,6 +60,11 @@ def warn_of(guess: str | None, source: str | None) -> None:
     if guess:
         remedy = "If that is wrong, convert it, as with `iconv -f cp1250 -t utf-8`."
         err.line((f"{source}: {guessed(guess)} {remedy}", "yellow"))
+
+
+def usd(given: str | None) -> float | None:
+    """`--usd`, where it has no default."""
+    return found.usd if (found := limits(usd=given)) else None
 
 
 def limits(**given: str | None) -> Limits | None:

@@ -35,6 +35,10 @@ class Grant(Given):
 Grants = Annotated[list[Grant], Field(max_length=MAX_GRANTS)]
 
 
+def unexpired(grants: list[Grant], now: datetime) -> list[Grant]:
+    return [grant for grant in grants if grant.expires_at is None or now < grant.expires_at]
+
+
 def objection(
     grants: list[Grant] | None, tool: str, arguments: Json, validate: Callable[[Json], Json], now: datetime
 ) -> str | None:
@@ -55,7 +59,7 @@ def objection(
         return all(is_same(asked[name], allowed[name]) if name in asked else is_same(asked, allowed) for name in fixed)
 
     named = [grant for grant in grants if grant.tool == tool]
-    live = [grant for grant in named if grant.expires_at is None or now < grant.expires_at]
+    live = unexpired(named, now)
     if any(map(covers, live)):
         return None
     if any(map(covers, named)):

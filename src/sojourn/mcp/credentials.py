@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Union, cast
 from urllib.parse import parse_qsl, urlsplit
 
 from sojourn.agent import calling, checks
+from sojourn.agent.secrets import SHORTEST_IMPLIED, longest_first
 from sojourn.core.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -19,8 +20,6 @@ Auth = Union[str, Callable[[], str | Awaitable[str]], Mapping[str, str], "httpx2
 Env = Sequence[str] | Mapping[str, str]
 """The names of the worker's variables to pass on, or names and values."""
 
-SHORTEST = 12
-"""A shorter value is probably a word, such as "production", and removing it would garble ordinary text."""
 REMEMBERED = 256
 """How many of the latest short-lived credentials are still removed."""
 
@@ -63,7 +62,7 @@ class Credentials:
         found = {header.strip().rpartition(" ")[2] for header in headers} | {*self._query}
         for value in self._variables().values():
             found |= {value.strip(), *value.splitlines()}  # A child's log is read line by line.
-        return sorted((value for value in found if len(value) >= SHORTEST), key=len, reverse=True)
+        return longest_first(value for value in found if len(value) >= SHORTEST_IMPLIED)
 
     def _variables(self) -> dict[str, str]:
         return {name: os.environ.get(name, "") if value is None else value for name, value in self._env.items()}

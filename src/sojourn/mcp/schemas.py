@@ -1,4 +1,4 @@
-"""A server's input schemas: made normalised whatever their dialect or faults, then put as the API takes them."""
+"""A server's input schemas: normalised whatever their dialect or faults, then put as the API takes them."""
 
 import re
 from collections.abc import Iterator

@@ -56,6 +56,13 @@ def clean_path(text: str) -> str:
     return path
 
 
+def typed_path(text: str) -> str:
+    """As `clean_path`, for a person, who may leave out /memories."""
+    path = text.strip()
+    is_relative = path and not path.startswith("/") and not is_within(f"/{path}", ROOT)
+    return clean_path(f"{ROOT}/{path}" if is_relative else path)
+
+
 def is_within(path: str, directory: str) -> bool:
     return path == directory or path.startswith(f"{directory}/")
 

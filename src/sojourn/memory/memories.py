@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from sojourn.core.errors import Refused, SojournError
 from sojourn.core.text import digest
 from sojourn.memory.commands import View, parse
-from sojourn.memory.entries import ROOT, Entries, MemoryEntry, check_limits, clean_path, is_within
+from sojourn.memory.entries import Entries, MemoryEntry, check_limits, is_within, typed_path
 from sojourn.memory.listings import show_index
 from sojourn.store import Store, segment
 
@@ -107,8 +107,7 @@ class Memories:
 
         This is for people, so `path` may leave out /memories, or be /memories itself.
         """
-        is_relative = path.strip() and not is_within(f"/{path}", ROOT) and not path.startswith("/")
-        target = clean_path(f"{ROOT}/{path}" if is_relative else path)
+        target = typed_path(path)
         removed: set[str] = set()
 
         def drop(data: bytes | None) -> bytes | None:

@@ -14,6 +14,7 @@ from sojourn.agent.tools import BaseTool
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import Refused
 from sojourn.core.events import AboutCall, Dispatched, Launched, Requested, Returned, Waiting
+from sojourn.core.grants import unexpired
 from sojourn.core.requests import Request
 from sojourn.core.status import Status
 from sojourn.core.window.view import View
@@ -71,8 +72,7 @@ async def _found(app: App, store: Store, status: Status) -> AsyncIterator[tuple[
 
 
 async def _lost_grants(view: View, tools: DeployedTools) -> AsyncIterator[str]:
-    now = datetime.now(UTC)
-    live = [grant for grant in view.boundary.grants or () if grant.expires_at is None or now < grant.expires_at]
+    live = unexpired(view.boundary.grants or [], datetime.now(UTC))
     for name in sorted({grant.tool for grant in live} & view.boundary.rules.tools.keys()):
         fixed = {parameter for grant in live if grant.tool == name for parameter in grant.arguments or ()}
         if (tool := await tools.find(name)) is None:

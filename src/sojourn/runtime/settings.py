@@ -1,5 +1,6 @@
 """Sojourn's own settings. Temporal's, Anthropic's and AWS's are read by their SDKs."""
 
+import getpass
 import os
 import re
 from datetime import timedelta
@@ -80,6 +81,13 @@ def failover() -> timedelta | None:
     if given is not None and not timedelta(seconds=5) <= given <= timedelta(minutes=10):
         raise SojournError(f"SOJOURN_FAILOVER is {spell(given)}; give a time from 5s to 10m.")
     return given
+
+
+def os_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return f"uid-{os.getuid()}"
 
 
 def _duration(name: str) -> timedelta | None:

@@ -31,7 +31,7 @@ class HostRule:
 def parse_host(text: str) -> HostRule:
     """Read "host", "*.host" or "host:port". Raises ValueError, with the remedy, for anything else."""
     if not isinstance(text, str):
-        raise ValueError(f"The host {text!r} is not a string. {_FORMS}")
+        raise ValueError(f"The host {text!r:.60} is not a string. {_FORMS}")
     if text.partition(":")[0] in ("*", "*.", "*.*"):
         raise ValueError(f"The host {text!r} would allow everything. List each host that commands need. {_FORMS}")
     if "/" in text:

@@ -43,7 +43,7 @@ class PromptCache:
         }
 
     def _read(self, prefixes: list[Prefix], breakpoint: int) -> int:
-        """The tokens in the longest cached prefix within inspect_entry of a breakpoint, whose life starts again."""
+        """The tokens in the longest cached prefix within reach of a breakpoint, whose life starts again."""
         for position in islice(_positions_back_from(prefixes, breakpoint), LOOKBACK_POSITIONS):
             for prefix in position:
                 if lifetime := self._lifetimes.get(prefix.cache_key):

@@ -13,7 +13,8 @@ from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
-from sojourn.agent.files import File, decode
+from sojourn.agent.charsets import decode
+from sojourn.agent.files import File
 from sojourn.core.errors import Refused, SojournError
 
 MAX_BODY_BYTES = 25 * 1024 * 1024

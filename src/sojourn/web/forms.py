@@ -14,6 +14,7 @@ FormValues = dict[str, str]
 
 MAX_UPLOAD_BYTES = MAX_MESSAGE_BYTES + MAX_FILES_BYTES + 4 * MB
 """The `max_body_size` of a route that takes `Files`."""
+NO_ACTION = "The form did not say what to do; press one of its buttons."
 
 
 async def _parsed(request: Request) -> AsyncIterator[FormData]:

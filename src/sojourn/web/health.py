@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import socket
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -68,7 +67,8 @@ class Health:
             yield
             return
         app = Starlette(routes=[*self._probes, Route("/metrics", self._metrics)])
-        async with serving(app, _listener(*address), lifespan="off", ws="none"):
+        listener = bind(*address, "change SOJOURN_HEALTH_PORT or SOJOURN_HEALTH_HOST")
+        async with serving(app, listener, lifespan="off", ws="none"):
             yield
 
     async def _alive(self, _: Request) -> Response:
@@ -120,15 +120,6 @@ async def _answers(part: str, check: Awaitable[object], seconds: float = TIMEOUT
         logger.warning("No answer from %s: %s", part, str(error) or f"it took over {seconds} s")
         return False
     return True
-
-
-def _listener(host: str, port: int) -> socket.socket:
-    try:
-        return bind(host, port)
-    except OSError as error:
-        raise SojournError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Change SOJOURN_HEALTH_PORT or SOJOURN_HEALTH_HOST."
-        ) from None
 
 
 class _Cached(Generic[T]):

@@ -1,6 +1,7 @@
 """Running an ASGI app on uvicorn, inside a process that has other work too."""
 
 import asyncio
+import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
@@ -11,11 +12,16 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sojourn.agent.calling import call, on_loop
+from sojourn.core.errors import SojournError
 from sojourn.triggers.webhooks import APP_LOOP
 
 
-def bind(host: str, port: int) -> socket.socket:
-    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+def bind(host: str, port: int, remedy: str) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such address"
+        raise SojournError(f"Cannot listen on {host} port {port}: {cause}; {remedy}.") from None
 
 
 @asynccontextmanager

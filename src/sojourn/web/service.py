@@ -1,16 +1,14 @@
 """The HTTP service: its routes, and running it on uvicorn."""
 
 import asyncio
-import getpass
-import os
 import secrets
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from fastapi import FastAPI
 
 from sojourn.agent.app import App
+from sojourn.agent.files import MB
 from sojourn.agent.tools import BaseTool
 from sojourn.core.errors import AppError, SojournError
 from sojourn.runtime import settings
@@ -30,12 +28,13 @@ from sojourn.web.pages.unsent import MAX_SIGNED_OUT_BYTES
 from sojourn.web.routing import Addressing
 from sojourn.web.server import bind, serving
 
-MB = 1024 * 1024
 MAX_FORM_BYTES = 4 * MB
 MAX_ANONYMOUS_BYTES = 4 * MAX_SIGNED_OUT_BYTES
 """The sign-in form may carry another, which can grow threefold as it is encoded."""
 GRACE_SECONDS = 10
 """How long requests that are under way get to finish, once the service is told to stop."""
+
+_ANOTHER_ADDRESS = "choose another --port or --host"
 
 
 def create_service(
@@ -71,7 +70,7 @@ def create_service(
 def _authenticator(identify: object, dev_token: str | None) -> Authenticator:
     identities = tokens.configured()
     if dev_token:
-        identities[dev_token] = Developer(_local_user(), operator=True)
+        identities[dev_token] = Developer(settings.os_user(), operator=True)
     if isinstance(identify, BaseTool):
         identify = None  # A tool that happens to have the name.
     if identify is not None and not callable(identify):
@@ -79,17 +78,10 @@ def _authenticator(identify: object, dev_token: str | None) -> Authenticator:
     return Authenticator(tokens.Tokens(identities), identify, dev_token)
 
 
-def _local_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return "developer"
-
-
 @asynccontextmanager
 async def listening(service: FastAPI, host: str, port: int) -> AsyncIterator[str]:
     """Serve for the length of the block, and yield the service's URL. Port 0 is any that is free."""
-    listener = _bound(host, port)
+    listener = bind(host, port, _ANOTHER_ADDRESS)
     async with serving(service, listener, apart=webhooks.PREFIX, timeout_graceful_shutdown=GRACE_SECONDS):
         try:
             async with Health(service.state.sessions).mounted(service):
@@ -100,14 +92,6 @@ async def listening(service: FastAPI, host: str, port: int) -> AsyncIterator[str
 
 def free_port(host: str, preferred: int) -> int:
     """That port or, if it is taken, 0."""
-    with suppress(SojournError), _bound(host, preferred):
+    with suppress(SojournError), bind(host, preferred, _ANOTHER_ADDRESS):
         return preferred
     return 0
-
-
-def _bound(host: str, port: int) -> socket.socket:
-    try:
-        return bind(host, port)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such address"
-        raise SojournError(f"Cannot listen on {host} port {port}: {cause}; choose another --port or --host.") from None

@@ -2,18 +2,17 @@
 
 import hashlib
 import hmac
-import json
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import fields
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 from itsdangerous import TimestampSigner
 
 from sojourn.core.errors import AppError, SojournError
+from sojourn.sessions.parsing import STRICT_JSON
 from sojourn.web.identity import Identity
 
 VARIABLE = "SOJOURN_TOKENS"
@@ -55,7 +54,7 @@ def configured() -> dict[str, Identity]:
         return {}
     try:
         text = given if given.startswith(("{", "[")) else Path(given).expanduser().read_text("utf-8-sig")
-        entries = json.loads(text, object_pairs_hook=_without_repeats)
+        entries = STRICT_JSON.decode(text)
     except (OSError, RuntimeError, UnicodeError):
         raise SojournError(
             f"{VARIABLE} is neither JSON nor a readable UTF-8 file; give {_SHAPE} or its path."
@@ -80,12 +79,6 @@ def _identity(number: int, token: str, entry: object) -> Identity:
         return Identity(**entry)
     except AppError as problem:
         raise SojournError(f"{where}: {problem}.") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("a token or a field is given twice")
-    return found
 
 
 def _digest(token: str) -> bytes:

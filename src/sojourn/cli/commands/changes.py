@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from sojourn.cli import parsing
 from sojourn.cli.commands.servers import loaded
 from sojourn.cli.connection import connected, has_temporal
-from sojourn.cli.options import AppName, AsJson, SessionId
+from sojourn.cli.options import AppName, AsJson, OnlyAgent, SessionId, Since
 from sojourn.cli.output import err, out
 from sojourn.core.errors import Refused
 from sojourn.runtime import settings
@@ -25,10 +25,8 @@ if TYPE_CHECKING:
 async def replay(
     app_name: AppName,
     ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="The sessions, or all of the app's.")] = None,
-    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's.")] = None,
-    since: Annotated[
-        str | None, Option(metavar="DATE", help="Only those started since a date (2026-01-31, in UTC) or an age (1d).")
-    ] = None,
+    agent: OnlyAgent = None,
+    since: Since = None,
     recorded: Annotated[bool, Option("--recorded", help="Use the model's recorded replies too. It is free.")] = False,
     check: Annotated[
         str | None, Option(metavar="NAME", help="A function in the app that judges before and after.")
@@ -43,7 +41,7 @@ async def replay(
 
     with loaded(app_name, "warning") as app:
         judge, store = None if check is None else _function_in(app, check), settings.store()
-        most = limits.usd if (limits := parsing.limits(usd=usd)) else None
+        most = parsing.usd(usd)
         cards = await _chosen(app, store, ids, agent, since)
         for name in () if recorded else sorted({card.agent for card in cards} & app.agents.keys()):
             require_credentials(app, app.agents[name])
@@ -66,12 +64,10 @@ async def _chosen(
 
     if ids and (agent is not None or since is not None):
         raise Refused("--agent and --since choose sessions, so give them or ids, not both.")
-    if agent is not None and agent not in app.agents:
-        raise Refused(f"The app has no agent {agent!r:.80}; it has {', '.join(app.agents)}.")
     if ids:
         return list({card.journal.run: card for card in [await card_of(store, id) for id in ids]}.values())
     earliest = None if since is None else start_of(since, datetime.now(UTC))
-    return await cards_of(store, [agent] if agent else app.agents, earliest)
+    return await cards_of(store, app.agents if agent is None else [app.agent_named(agent).name], earliest)
 
 
 def _function_in(app: "App", name: str) -> "Check":

@@ -8,9 +8,9 @@ from typer import Argument, Option
 from sojourn.cli import parsing
 from sojourn.cli.commands.operations import Actor
 from sojourn.cli.connection import connected
-from sojourn.cli.options import AsJson, Note, SessionId
+from sojourn.cli.options import AsJson, Note, OnlyOwner, SessionId
 from sojourn.cli.output import err, out
-from sojourn.cli.views import show_choices, show_request
+from sojourn.cli.views.requests import show_choices, show_request
 from sojourn.core import operations as op
 from sojourn.core.status import Pending
 from sojourn.core.wire import parse
@@ -44,9 +44,7 @@ def _still_needed(decision: op.Decision, asked: Pending, open_now: list[Pending]
     return ""
 
 
-async def approvals(
-    owner: Annotated[str | None, Option(metavar="NAME", help="Only this owner's.")] = None, as_json: AsJson = False
-) -> None:
+async def approvals(owner: OnlyOwner = None, as_json: AsJson = False) -> None:
     """List every request that is open for a person, the most urgent first."""
     async with connected() as sessions:
         requests = [request async for request in sessions.inbox(owner=owner)]

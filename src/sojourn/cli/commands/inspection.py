@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from sojourn.cli.connection import connected
-from sojourn.cli.options import AsJson, SessionId
+from sojourn.cli.options import AsJson, OnlyAgent, OnlyOwner, SessionId, Since
 from sojourn.cli.output import err, local_time, out
-from sojourn.cli.views import show_status, state_label
 from sojourn.cli.views.batches import follow_batch, show_batch
 from sojourn.cli.views.records import show_tree
 from sojourn.cli.views.requests import show_blockers, show_record
+from sojourn.cli.views.status import show_status, state_label
 from sojourn.cli.views.timeline import TimelinePrinter
 from sojourn.core.batches import BatchStatus
 from sojourn.core.errors import SojournError
@@ -28,8 +28,8 @@ LISTED = 100
 
 
 async def ls(
-    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's.")] = None,
-    owner: Annotated[str | None, Option(metavar="NAME", help="Only this owner's.")] = None,
+    agent: OnlyAgent = None,
+    owner: OnlyOwner = None,
     state: Annotated[
         str | None, Option(metavar="WORD", help="running, queued, waiting, idle, paused or closed.")
     ] = None,
@@ -37,9 +37,7 @@ async def ls(
     stop_reason: Annotated[
         str | None, Option(metavar="WORDS", help="Only those that closed so, such as budget or error,stuck.")
     ] = None,
-    since: Annotated[
-        str | None, Option(metavar="DATE", help="Only those started since a date (2026-01-31, in UTC) or an age (12h).")
-    ] = None,
+    since: Since = None,
     id: Annotated[str | None, Option(metavar="TEXT", help="Only those whose id begins so.")] = None,
     limit: Annotated[int, Option(metavar="N", min=0, help="List at most this many; 0 lists all.")] = LISTED,
     as_json: AsJson = False,

@@ -116,11 +116,9 @@ async def _entries(owner: str | None, agent: str | None) -> list[ScopedEntry]:
 
 async def _entries_at(path: str, owner: str | None, agent: str | None) -> tuple[str, list[ScopedEntry]]:
     """The path in full, and what is at or under it, all in one scope."""
-    from sojourn.memory.entries import ROOT, clean_path, is_within
+    from sojourn.memory.entries import is_within, typed_path
 
-    path = path.strip()
-    is_relative = path and not path.startswith("/") and not is_within(f"/{path}", ROOT)
-    target = clean_path(f"{ROOT}/{path}" if is_relative else path)
+    target = typed_path(path)
     found = [each for each in await _entries(owner, agent) if is_within(each.entry.path, target)]
     if not found:
         raise NotFound(f"There is no memory at {target}; `sojourn memory ls` lists them.")

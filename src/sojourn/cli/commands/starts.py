@@ -9,7 +9,7 @@ from typer import Argument, Option
 from sojourn.cli import options, parsing
 from sojourn.cli.commands.servers import LogLevel, loaded
 from sojourn.cli.connection import connected
-from sojourn.cli.options import AsJson, By
+from sojourn.cli.options import AgentName, AsJson, By
 from sojourn.cli.output import err, out, suggest
 from sojourn.core.errors import Refused
 
@@ -56,7 +56,7 @@ async def run(
 
 
 async def start(
-    agent: Annotated[str, Argument(metavar="AGENT", help="The agent's name.")],
+    agent: AgentName,
     message: options.Message,
     start_options: options.StartOptions,
     *,
@@ -72,7 +72,7 @@ async def start(
 
 
 async def batch(
-    agent: Annotated[str, Argument(metavar="AGENT", help="The agent's name.")],
+    agent: AgentName,
     file: Annotated[str, Argument(metavar="FILE", help='JSON Lines, such as {"message": "…"}, or - for stdin.')],
     *,
     id: Annotated[str | None, Option("--id", metavar="ID", help="The same id starts nothing twice.")] = None,
@@ -86,8 +86,8 @@ async def batch(
     from sojourn.cli.batch_file import read_starts
     from sojourn.cli.views.batches import follow_batch, show_results
 
-    budget = parsing.limits(usd=usd)
-    given = Batch(read_starts(file), id=id, usd=budget.usd if budget else None, running=running)
+    budget = parsing.usd(usd)
+    given = Batch(read_starts(file), id=id, usd=budget, running=running)
     async with connected(to_start=True) as sessions:
         if given.id and await sessions.is_batch(given.id):
             err.line(("Started before: ", "yellow"), f"{given.id} keeps the starts and the options that it had then.")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from sojourn.cli.options import AsJson
+from sojourn.cli.options import AsJson, OnlyAgent, OnlyOwner
 from sojourn.cli.output import err, out, visible
 from sojourn.core.errors import Refused
 from sojourn.runtime import settings
@@ -19,8 +19,8 @@ async def usage(
         str | None, Option(metavar="DATE", help="The first day, in UTC: 2026-01-31, 2026-01, yesterday or 7d.")
     ] = None,
     until: Annotated[str | None, Option(metavar="DATE", help="The last day, which is included.")] = None,
-    owner: Annotated[str | None, Option(metavar="NAME", help="Only this owner's.")] = None,
-    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's.")] = None,
+    owner: OnlyOwner = None,
+    agent: OnlyAgent = None,
     only_quotas: Annotated[bool, Option("--quotas", help="Only what is left of each quota.")] = False,
     as_json: AsJson = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,

@@ -97,15 +97,11 @@ class Foreground:
 
 def choose_agent(app: App, name: str | None) -> Agent:
     """Without a name, the only one that no other delegates or hands off to."""
-    names = ", ".join(app.agents)
     if name is not None:
-        if name not in app.agents:
-            raise Refused(f"This app has no agent {name!r:.80}; it has {names}.")
-        return app.agents[name]
-    called = {other for agent in app.agents.values() for other in _related_names(agent) if other != agent.name}
-    leads = [agent for agent in app.agents.values() if agent.name not in called]
+        return app.agent_named(name)
+    leads = app.leads()
     if len(leads) != 1:
-        raise Refused(f"This app has several agents; choose one with --agent: {names}.")
+        raise Refused(f"This app has several agents; choose one with --agent: {', '.join(app.agents)}.")
     return leads[0]
 
 
@@ -117,10 +113,6 @@ def require_credentials(app: App, first: Agent) -> None:
             f"Agent {keyless[0].name} calls {keyless[0].model_name}, and there is no API key; set ANTHROPIC_API_KEY, "
             "or give it a ScriptedModel from sojourn.testing."
         )
-
-
-def _related_names(agent: Agent) -> list[str]:
-    return [*agent.subagent_names, *agent.handoff_names]
 
 
 def _has_credentials() -> bool:

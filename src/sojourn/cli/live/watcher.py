@@ -7,8 +7,9 @@ from rich.console import Group
 from rich.live import Live
 from rich.spinner import Spinner
 
-from sojourn.cli import views
 from sojourn.cli.output import READABLE_WIDTH, Screen, styled
+from sojourn.cli.views.requests import show_choices, show_request
+from sojourn.cli.views.status import show_close, show_why_waiting
 from sojourn.cli.views.timeline import TimelinePrinter
 from sojourn.core.status import Pending, Status
 from sojourn.journal.journal import Draft
@@ -65,7 +66,7 @@ class _Watcher:
             raise errors.exceptions[0] from None
         finally:
             self._footer.hide()
-        views.show_close(self._screen, self._status)
+        show_close(self._screen, self._status)
         return self._status
 
     async def _follow(self) -> None:
@@ -132,7 +133,7 @@ class _Watcher:
             changed and status.state in ("paused", "idle", "queued") and (status.id == self._status.id or status.detail)
         ):
             self._screen.line()
-            views.show_why_waiting(self._screen, status)
+            show_why_waiting(self._screen, status)
         for request in status.pending:
             if _standing(request) not in self._requests:
                 self._requests.add(_standing(request))
@@ -141,11 +142,11 @@ class _Watcher:
     async def _show_request(self, request: Pending) -> None:
         self._footer.hide()
         self._screen.line()
-        views.show_request(self._screen, request)
+        show_request(self._screen, request)
         if self._prompter and request.kind != "event" and not request.decision:
             await self._prompter.decide(request)
         else:
-            views.show_choices(self._screen, request)
+            show_choices(self._screen, request)
             self._screen.line()
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from rich.live import Live
 
 from sojourn.cli.output import Screen, styled, suggest
-from sojourn.cli.views import state_label
+from sojourn.cli.views.status import state_label
 from sojourn.core.batches import BatchStatus
 from sojourn.core.status import Status
 from sojourn.core.text import line

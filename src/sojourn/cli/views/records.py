@@ -7,7 +7,7 @@ from datetime import UTC
 from typing import TYPE_CHECKING
 
 from sojourn.cli.output import Part, Screen, local_time, suggest
-from sojourn.cli.views import state_label
+from sojourn.cli.views.status import state_label
 from sojourn.core.text import to_json
 from sojourn.sessions.wording import counted, dollars
 

@@ -11,7 +11,7 @@ from sojourn.core.text import to_json
 from sojourn.core.wire import Json
 from sojourn.replay.prompt import SentPrompt
 from sojourn.replay.report import Ending, Replayed
-from sojourn.sessions.wording import dollars
+from sojourn.sessions.wording import counted, dollars
 
 _OUTCOME_STYLES = {"same": "green", "diverged": "red", "unknown": "yellow"}
 _DIFF_STYLES = {"-": "red", "+": "green", "@": "dim"}
@@ -50,7 +50,7 @@ def _outcome(replayed: Replayed) -> tuple[str, str]:
 
 def _ended(ending: Ending) -> str:
     """Of a journal that cannot be read, only the stop reason may be known."""
-    counts = f", {ending.steps:,} step{'s' * (ending.steps != 1)}, {dollars(ending.usd)}"
+    counts = f", {counted(ending.steps, 'step')}, {dollars(ending.usd)}"
     return f"{ending.stop_reason or 'unfinished'}{counts}" if ending.steps or ending.usd else ending.stop_reason or "-"
 
 

@@ -1,15 +1,15 @@
 """A call's arguments as form fields, and back again with their JSON types."""
 
 import json
-import math
 import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal
 
 from sojourn.agent.decoding import types_of
-from sojourn.core.text import line
+from sojourn.core.text import is_finite, line
 from sojourn.core.wire import Json
+from sojourn.sessions.parsing import STRICT_JSON
 from sojourn.web.errors import finding_about
 from sojourn.web.pages.filters import as_json, is_unseen
 
@@ -108,12 +108,8 @@ def _read(field: Field) -> Any:
     if control in ("line", "lines"):
         return text
     try:
-        return json.loads(text, parse_constant=_finite, parse_float=_finite)
+        if not is_finite(value := STRICT_JSON.decode(text)):
+            raise ValueError("a number in it is too large")
     except (ValueError, RecursionError) as error:
         raise ValueError(f'This is not JSON ({error}). Put text in double quotes, as in "text".') from None
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(value := float(text)):
-        raise ValueError(f"{text:.20} is not a finite number")
     return value

@@ -15,7 +15,7 @@ from sojourn.web import streaming
 from sojourn.web.addresses import chat_path
 from sojourn.web.chats import Chat, Chats
 from sojourn.web.errors import Forbidden, Invalid, status_of
-from sojourn.web.forms import Files, Form
+from sojourn.web.forms import NO_ACTION, Files, Form
 from sojourn.web.pages.filters import with_files
 from sojourn.web.pages.markdown import markdown
 from sojourn.web.pages.rendering import PageRoute, render, see_other, templates
@@ -68,7 +68,7 @@ async def operate(request: Request, chat: OwnChat, form: Form, files: Files) -> 
             case "stop":
                 carried_out = await chat.operate(Stop, token=form.get("token"))
             case _:
-                raise Invalid("The form did not say what to do; press one of its buttons.")
+                raise Invalid(NO_ACTION)
     except (Refused, Forbidden) as problem:
         return await _page(request, chat, None, status_of(problem), problem=problem, submitted=form, had_files=files)
     return see_other(f"{chat_path(chat.id)}#send", None if carried_out else "held")

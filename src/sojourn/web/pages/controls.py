@@ -8,9 +8,9 @@ from sojourn.core import operations
 from sojourn.core.errors import Refused
 from sojourn.web.addresses import session_path
 from sojourn.web.errors import Invalid, status_of
-from sojourn.web.forms import Files, Form, FormValues
+from sojourn.web.forms import NO_ACTION, Files, Form, FormValues
 from sojourn.web.pages.rendering import PageRoute, render, see_other, token_of
-from sojourn.web.pages.session_fields import refusal
+from sojourn.web.pages.session_fields import refusal, text
 from sojourn.web.pages.sessions import page_context
 from sojourn.web.routing import CurrentAccess, VisibleSession
 
@@ -39,7 +39,7 @@ def _operation(form: FormValues) -> tuple[type[operations.Operation], dict[str, 
         case "message":
             return operations.SendMessage, {"text": form.get("text", "")}
         case "stop":
-            return operations.Stop, {"note": form.get("note", "").strip() or None}
+            return operations.Stop, {"note": text(form, "note")}
         case str(action) if action in _BUTTONS:
             return _BUTTONS[action], {}
-    raise Invalid("The form did not say what to do; press one of its buttons.")
+    raise Invalid(NO_ACTION)

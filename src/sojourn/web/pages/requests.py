@@ -16,7 +16,7 @@ from sojourn.web.access import Session
 from sojourn.web.addresses import from_segment, request_path
 from sojourn.web.chats import Chats
 from sojourn.web.errors import Invalid, status_of
-from sojourn.web.forms import Form, FormValues
+from sojourn.web.forms import NO_ACTION, Form, FormValues
 from sojourn.web.pages import argument_fields, chat, session_fields
 from sojourn.web.pages.argument_fields import Field
 from sojourn.web.pages.rendering import PageRoute, render, see_other, templates
@@ -89,7 +89,11 @@ async def approve_edited(request: Request, session: DecidingSession, request_id:
             raise Invalid(f"Correct {', '.join(wrong)} below.")
         edited = argument_fields.arguments_of(fields)
         carried_out = await session.operate(
-            operations.Approve, token=request_id, id=request_id, arguments=edited, note=_note(form)
+            operations.Approve,
+            token=request_id,
+            id=request_id,
+            arguments=edited,
+            note=session_fields.text(form, "note"),
         )
     except Refused as problem:
         return await _edit_page(request, session, request_id, form, problem)
@@ -142,7 +146,7 @@ async def _fields(session: Session, pending: Pending, form: FormValues) -> list[
 
 
 def _decision(pending: Pending, form: FormValues) -> tuple[type[operations.Operation], dict[str, Any]]:
-    about = {"id": pending.id, "note": _note(form)}
+    about = {"id": pending.id, "note": session_fields.text(form, "note")}
     match form.get("action"):
         case "approve":
             return operations.Approve, about
@@ -156,8 +160,4 @@ def _decision(pending: Pending, form: FormValues) -> tuple[type[operations.Opera
             limit = pending.arguments["limit"]
             total = session_fields.limit(limit, form.get("total", ""))
             return operations.SetLimits, {"id": pending.id, "limits": {limit: total}}
-    raise Invalid("The form did not say what to do; press one of its buttons.")
-
-
-def _note(form: FormValues) -> str | None:
-    return form.get("note", "").strip() or None
+    raise Invalid(NO_ACTION)
