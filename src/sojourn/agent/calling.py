@@ -4,8 +4,9 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -35,6 +36,16 @@ async def on_loop(loop: asyncio.AbstractEventLoop, function: Callable[..., Await
         return await function(*args)
 
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), loop))
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """It raises the first failure as it is, and not in a group."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+    except BaseExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
 
 async def _run(work: Callable[[], Any]) -> _Ended:

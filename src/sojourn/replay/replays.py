@@ -52,11 +52,8 @@ async def replay_all(
             on_each(replayed := await _replay(setting, store, card, check))
             return replayed
 
-    try:
-        async with _setting(app, store, cards, recorded, usd) as setting, asyncio.TaskGroup() as group:
-            tasks = [group.create_task(in_turn(setting, card)) for card in cards]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with _setting(app, store, cards, recorded, usd) as setting, calling.task_group() as group:
+        tasks = [group.create_task(in_turn(setting, card)) for card in cards]
     return [task.result() for task in tasks]
 
 

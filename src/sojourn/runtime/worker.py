@@ -11,6 +11,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from sojourn.agent.app import App
+from sojourn.agent.calling import task_group
 from sojourn.runtime import settings
 from sojourn.runtime.plugin import SojournPlugin
 
@@ -35,18 +36,15 @@ async def working(
     if grace := settings.shutdown_grace():
         options.setdefault("graceful_shutdown_timeout", grace)
     worker = Worker(client, task_queue=settings.task_queue(task_queue), plugins=[plugin], **options)
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(worker.run())
-            await plugin.started.wait()
-            try:
-                yield worker
-            finally:
-                if not running.done():
-                    await worker.shutdown()
-                    await asyncio.wait([running])  # Lifespans close after the worker has.
-    except BaseExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+    async with task_group() as tasks:
+        running = tasks.create_task(worker.run())
+        await plugin.started.wait()
+        try:
+            yield worker
+        finally:
+            if not running.done():
+                await worker.shutdown()
+                await asyncio.wait([running])  # Lifespans close after the worker has.
 
 
 @contextmanager

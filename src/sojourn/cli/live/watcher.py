@@ -7,6 +7,7 @@ from rich.console import Group
 from rich.live import Live
 from rich.spinner import Spinner
 
+from sojourn.agent.calling import task_group
 from sojourn.cli.output import READABLE_WIDTH, Screen, styled
 from sojourn.cli.views.requests import show_choices, show_request
 from sojourn.cli.views.status import show_close, show_why_waiting
@@ -57,13 +58,11 @@ class _Watcher:
         if self._first_shown > 0:
             self._screen.line(("Its latest steps follow; `sojourn transcript` has them all.", "dim"))
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with task_group() as tasks:
                 tasks.create_task(self._follow())
                 subagents = tasks.create_task(self._follow_subagents())
                 await self._show_updates()
                 subagents.cancel()
-        except BaseExceptionGroup as errors:
-            raise errors.exceptions[0] from None
         finally:
             self._footer.hide()
         show_close(self._screen, self._status)
