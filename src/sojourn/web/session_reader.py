@@ -100,11 +100,9 @@ class SessionReader:
         return next((each.get("input_schema", {}) for each in definitions if each.get("name") == tool), {})
 
     async def survey(self) -> Survey:
-        """Reads the whole journal, so it is not for a page."""
         return await self._sessions.boundary(self.id)
 
     async def checkpoints(self) -> list[Checkpoint]:
-        """Reads the whole journal, so it is not for a page."""
         return await self._sessions.checkpoints(self.id)
 
     async def files(self, at: int | None) -> list[StoredFile]:
