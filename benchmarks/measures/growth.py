@@ -24,7 +24,7 @@ from sojourn.core.events import Replied
 from sojourn.core.inputs import JournalId, SessionInput
 from sojourn.core.limits import Spend
 from sojourn.journal.journal import Journal
-from sojourn.runtime.ledger_upkeep import add_earlier_sessions
+from sojourn.runtime.upkeep import add_earlier_sessions
 from sojourn.runtime.worker import working
 from sojourn.store.in_memory import InMemoryStore
 from sojourn.usage.ledger import Ledger
