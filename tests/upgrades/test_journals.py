@@ -61,6 +61,18 @@ def test_a_recorded_journal_can_be_forked_and_run(stage, desk, tmp_path, name, a
     assert remembered in desk.prompt and "And now?" in desk.prompt
 
 
+def test_a_recorded_line_of_forks_goes_on_and_its_outline_verifies(stage, desk, tmp_path):
+    recording = Recording.read(HERE / "format-2" / f"a_line_of_forks{SUFFIX}")
+    recording.unpack(tmp_path / "store")
+    assert any("/outline/" in key for key in recording.store)
+    stage.serve(desk.agent(*[say("Carried on.")] * 36))
+    last = max(recording.journalled, key=lambda status: status.started_at)
+    fork = stage.run(stage.sessions.fork(last.id, message="And now?"))
+    assert stage.session(fork).result().reply == "Carried on."
+    assert all(said in desk.prompt for said in ("</p31>", "Once more.", "And again.", "And now?"))
+    assert all(stage.run(stage.sessions.verify(id)).ok for id in (fork, *(each.id for each in recording.journalled)))
+
+
 def test_a_recorded_workspace_can_be_restored(stage, desk, tmp_path):
     recording = Recording.read(HERE / "format-2" / f"a_workspace{SUFFIX}")
     recording.unpack(tmp_path / "store")

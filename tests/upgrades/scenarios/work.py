@@ -177,6 +177,14 @@ def forks(stage, desk):
     return session
 
 
+def a_line_of_forks(stage, desk):
+    """The first is long enough to have an outline, and the others share what they inherit."""
+    first = session = closed(stage.start(desk.agent(*pages(32), *[DONE] * 3)), "done")
+    for message in ("Once more.", "And again."):
+        session = closed(stage.session(stage.run(stage.sessions.fork(session.id, message=message))), "done")
+    return first
+
+
 def goal_and_drift(stage, desk):
     verdicts = ["That is gardening.", "Still gardening.", "Cite a page.", True]
     agent = desk.agent(*pages(4), DONE, model={"verdicts": verdicts}, goal=Goal("Tax.", drift_every=2))
