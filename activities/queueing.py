@@ -93,7 +93,9 @@ async def sweep(deployment: Deployment, store: Store, task: SweepTask) -> SweepT
 
 
 async def _sweep(deployment: Deployment, store: Store, id: PoolId) -> bool:
-    pools, seen = deployment.pools, pool_in(await store.get(key_of(id)), id, datetime.now(UTC))
+    if (data := await store.get(key_of(id))) is None:  # To find no line would be to forget those who stand in it.
+        raise NotReady(f"The store at {store.location} lacks it. Set SOJOURN_STORE to that of the other workers.")
+    pools, seen = deployment.pools, pool_in(data, id, datetime.now(UTC))
     if not (seen.line or seen.called):
         return False
     await asyncio.gather(

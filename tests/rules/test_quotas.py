@@ -270,6 +270,31 @@ def test_a_lost_call_is_charged_at_its_reservation_and_nothing_stays_held(virtua
     assert [(balance.spent, balance.held) for balance in balances(virtual)] == [(0.16, 0), (0, 0)]
 
 
+@pytest.mark.parametrize("fault", ["kill", "outage"])
+def test_a_place_is_given_up_though_the_first_try_is_lost(virtual, desk, monkeypatch, fault):
+    strikes = [virtual.kill_worker if fault == "kill" else lambda: virtual.without_store(5)]
+
+    def strike_first(boundary, unit, all_pools=queueing.all_pools):
+        if strikes and desk.models[0].prompts:
+            strikes.pop()()
+        return all_pools(boundary, unit)
+
+    monkeypatch.setattr(queueing, "all_pools", strike_first)
+    assert virtual.start(desk.agent(DONE, quotas=ONE_PLACE)).result().finished and not strikes
+    assert [balance.held for balance in balances(virtual)] == [0]
+
+
+def test_a_sweep_on_the_wrong_store_does_not_forget_the_line(virtual, desk):
+    agent = desk.agent(COSTLY, quotas=[Quota(usd=0.15, per="hour")], **CENTS)
+    assert virtual.start(agent).result().finished
+    queued(second := virtual.start(agent))
+    virtual.serve(agent, wrong_store=True)
+    virtual.sleep("5min")
+    virtual.serve(agent)
+    virtual.sleep("1h")
+    assert second.status().finished
+
+
 def test_a_quota_that_a_deploy_brings_binds_open_sessions(virtual, desk):
     script = QUESTION, call("page", number=1), SHIP, DONE
     agent = desk.agent(*script)
@@ -345,3 +370,11 @@ def test_a_quota_that_a_deploy_removes_leaves_nothing_held_and_nobody_queued(vir
     virtual.sleep("2m")
     assert states(sessions) == ["waiting"] * 2 and not virtual.temporal.keeper.running
     assert {balance.held for balance in balances(virtual)} == {0}
+
+
+def test_a_function_of_the_app_that_hangs_is_said_to_have_run_out_of_time(virtual, desk):
+    async def plan(_):
+        await asyncio.Event().wait()
+
+    paused = virtual.start(desk.agent(DONE, quotas=plan)).until(lambda status: status.state == "paused")
+    assert "quotas function of desk failed: TimeoutError: it took over 10 seconds" in paused.detail

@@ -16,6 +16,8 @@ from sojourn.core.session.state import Call, Standing, State
 
 RESTING = "sojourn.resting"
 """A subagent's signal that its parent need not keep a place for it. It carries the subagent's `JournalId`."""
+TRIES_TO_LEAVE = 4
+"""For a session that is closing. What it still holds after these is freed as soon as anyone waits for it."""
 
 
 def next_for_queue(state: State) -> Action:
@@ -145,8 +147,8 @@ def _ask(state: State, standing: Standing) -> Action:
     def lose() -> None:
         standing.ticket, standing.ever_lost, standing.failures = task.ticket, True, standing.failures + 1
         standing.retry_at = state.run.now + backoff(standing.failures, state.run.random())
-        # What a closed session still holds is freed as soon as anyone waits for it.
-        standing.has, standing.queued = {} if state.closing.ending and not wanted else None, None
+        gives_up = state.closing.ending and not wanted and standing.failures >= TRIES_TO_LEAVE
+        standing.has, standing.queued = {} if gives_up else None, None
 
     label = "ask for room" if wanted else "give up its place"
     return RunActivity(QUEUE, task, label, take, otherwise=lose, cancel_if=lambda: wanted and state.closing.ending)
