@@ -4,13 +4,11 @@ The same check runs when a reply arrives, so that its requests open together, an
 call, on its final arguments. Approvals are read from the journal, so none can exist without its record.
 """
 
-import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 
-from sojourn.agent import calling
 from sojourn.agent.rules import Approval
 from sojourn.agent.tools import BaseTool, ToolContext, context_for
 from sojourn.agent.workspace_handle import WorkspaceHandle
@@ -29,11 +27,11 @@ from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 from sojourn.journal.journal import Journal
 
+from .app_code import RULE_SECONDS, call_app
 from .content import Redactor, previewed
 from .deployed_tools import DeployedTools
 from .deployment import Deployment
-from .heartbeats import blaming
-from .hooks import RULE_SECONDS, Hooks
+from .hooks import Hooks
 from .slots import NotReady, SlotWriter
 from .workspaces.handle import opened_if_any
 
@@ -198,10 +196,10 @@ class CallChecker:
         if tool.approval is None or isinstance(tool.approval, Approval):
             return tool.approval
         try:
-            async with asyncio.timeout(RULE_SECONDS), self._workspace() as workspace:
+            async with self._workspace() as workspace:
                 context = call.context(self._view.boundary, self._deps, workspace)
-                with blaming(f"the approval rule of {tool.name}"):
-                    needed = await calling.call(tool.approval, context, tool.validate(call.arguments))
+                what, arguments = f"the approval rule of {tool.name}", tool.validate(call.arguments)
+                needed = await call_app(what, RULE_SECONDS, tool.approval, context, arguments)
             if needed is None or isinstance(needed, Approval):
                 return needed
             raise TypeError(f"it returned {type(needed).__name__}; return Approval(…) or None")

@@ -12,7 +12,6 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from sojourn.agent import calling
 from sojourn.agent.batch import Batch
 from sojourn.agent.files import File, to_sent
 from sojourn.agent.start import Start
@@ -28,8 +27,8 @@ from sojourn.core.text import fingerprint, label, to_json
 from sojourn.journal.cards import Cards
 from sojourn.store import Store
 
+from .app_code import call_app
 from .deployment import Deployment
-from .heartbeats import blaming
 
 STINT_SECONDS = 60
 """How long one activity runs, and so how much a retry goes over again."""
@@ -50,9 +49,8 @@ async def plan_batch(deployment: Deployment, store: Store, firing: Firing) -> Ba
         )
     event = TriggerEvent(firing.id, to_json({"scheduled_at": firing.at and firing.at.isoformat(timespec="seconds")}))
     try:
-        async with asyncio.timeout(FIRING_SECONDS):
-            with blaming(f"the start function of {cron.name}"):
-                found = await calling.call(cron.start, *[event] * cron.takes_event)
+        what = f"the start function of {cron.name}"
+        found = await call_app(what, FIRING_SECONDS, cron.start, *[event] * cron.takes_event)
         if not isinstance(found, Batch | Start | None):
             raise TypeError(f"it returned a {type(found).__name__}; return Batch(…), Start(…) or None")
         batch = Batch([found]) if isinstance(found, Start) else found

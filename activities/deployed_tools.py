@@ -1,10 +1,8 @@
 """The tools that a session has: its agent's own, the built-ins, and those on MCP servers."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sojourn.agent import calling
 from sojourn.agent.agent import Agent
 from sojourn.agent.tools import BaseTool, ToolSource
 from sojourn.core.boundary import MAX_DEPTH, MAX_HANDOFFS, Boundary, MemoryRule, Rules, ToolRule
@@ -15,6 +13,7 @@ from sojourn.core.window import openings, prompts
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 
+from .app_code import RULE_SECONDS, call_app
 from .built_ins.dispatch import dispatch_tool
 from .built_ins.memory import MemoryTool
 from .built_ins.notes import pin_fact, write_notes
@@ -22,8 +21,6 @@ from .built_ins.recall import read_result, recall
 from .built_ins.tool_search import find_tools
 from .built_ins.waiting import ask_person, wait
 from .deployment import Deployment
-from .heartbeats import blaming
-from .hooks import RULE_SECONDS
 from .slots import NotReady
 from .workspaces.tools import Bash, Editor
 
@@ -103,16 +100,14 @@ class DeployedTools:
         if isinstance(given := self._agent.instructions, str):
             return given
         boundary = self._boundary.model_copy(update={"rules": rules}).model_copy(deep=True)
-        what, limit = f"instructions of {self._agent.name}", asyncio.timeout(RULE_SECONDS)
+        what = f"instructions of {self._agent.name}"
         try:
-            async with limit:
-                with blaming(f"the {what}"):
-                    text = await calling.call(given, boundary)
+            text = await call_app(f"the {what}", RULE_SECONDS, given, boundary)
             if not isinstance(text, str):
                 raise TypeError(f"it returned {type(text).__name__}; return text")
         except Exception as error:
             self._redactor.log_failure(f"The {what} failed.", error)
-            cause = f"it took over {RULE_SECONDS} seconds" if limit.expired() else self._redactor.describe(error)
+            cause = self._redactor.describe(error)
             raise NotReady(f"The function that gives the {what} failed, and will be called again: {cause}") from None
         return text
 

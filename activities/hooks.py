@@ -1,12 +1,11 @@
 """Running a team's hooks: guardrails, which fail closed, and notifications, which never fail the session."""
 
-import asyncio
 from copy import deepcopy
 from typing import Any
 
 from temporalio.exceptions import ApplicationError
 
-from sojourn.agent import callables, calling
+from sojourn.agent import callables
 from sojourn.agent.exceptions import Blocked
 from sojourn.agent.hooks import Guard, Hook, HookEvent
 from sojourn.core.boundary import Boundary
@@ -20,13 +19,10 @@ from sojourn.core.wire import Json, Wire
 from sojourn.journal.journal import Journal
 from sojourn.journal.restore import restore
 
+from .app_code import RULE_SECONDS, call_app
 from .deployment import Deployment
-from .heartbeats import blaming
 from .slots import SlotWriter
 from .window_cache import CachedJournal
-
-RULE_SECONDS = 60
-"""How long a hook or an approval rule may take."""
 
 
 class Hooks:
@@ -63,9 +59,8 @@ class Hooks:
         return taken
 
     async def _call(self, hook: Hook, **details: Any) -> None:
-        async with asyncio.timeout(RULE_SECONDS):
-            with blaming(f"the hook {callables.name_of(hook)}"):
-                await calling.call(hook, HookEvent(boundary=self._boundary.model_copy(deep=True), **details))
+        event = HookEvent(boundary=self._boundary.model_copy(deep=True), **details)
+        await call_app(f"the hook {callables.name_of(hook)}", RULE_SECONDS, hook, event)
 
 
 async def notify_hooks(deployment: Deployment, writer: SlotWriter, task: NotifyTask) -> Wire:

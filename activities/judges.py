@@ -1,10 +1,7 @@
 """Checking work against its goal, with a team's function or command, or with a model in a fresh window."""
 
-import asyncio
-
 from pydantic import ValidationError
 
-from sojourn.agent import calling
 from sojourn.agent.rules import GoalCheck
 from sojourn.core.boundary import Boundary
 from sojourn.core.contracts import Judgement, ModelTask, NoReply, Verdict
@@ -18,9 +15,9 @@ from sojourn.core.window.transcript import THINKING
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 
+from .app_code import call_app
 from .content import Redactor
 from .deployment import Deployment
-from .heartbeats import blaming
 from .model_request import Prompt, ask_model, failed, fill_or_seal
 from .slots import SlotWriter
 from .step import unfenced
@@ -74,9 +71,8 @@ async def _run_check(
     redactor: Redactor, task: ModelTask, check: GoalCheck, boundary: Boundary, reply: str
 ) -> Judged | ModelFailed:
     try:
-        async with asyncio.timeout(CHECK_SECONDS):
-            with blaming(f"the goal check of {boundary.agent}"):
-                verdict = await calling.call(check, boundary.model_copy(deep=True), reply)
+        what = f"the goal check of {boundary.agent}"
+        verdict = await call_app(what, CHECK_SECONDS, check, boundary.model_copy(deep=True), reply)
         if not isinstance(verdict, Verdict | bool):
             raise TypeError(f"it returned {type(verdict).__name__}; return Verdict(met, feedback)")
     except Exception as error:

@@ -19,10 +19,10 @@ from sojourn.core.entries import Entry
 from sojourn.core.events import Event, ModelFailed
 from sojourn.core.failures import Cause, ModelFailure
 from sojourn.core.limits import Allowance, Spend
-from sojourn.core.pricing import Reservation, reserve
+from sojourn.core.pricing import Claim, Reservation, reserve
 from sojourn.core.text import clip
 from sojourn.core.window import messages, prompts
-from sojourn.core.wire import Json, Wire
+from sojourn.core.wire import Json
 
 from . import quotas, telemetry
 from .api_errors import blaming_container, classify, was_never_served
@@ -63,15 +63,6 @@ class Response:
     @property
     def text(self) -> str:
         return "".join(block["text"] for block in self.message["content"] if block["type"] == "text")
-
-
-class Claim(Wire):
-    """The most that the request can cost, at the price that its model had when it was sent."""
-
-    nonce: str
-    model: str
-    usd: float
-    tokens: int
 
 
 def failed(task: ModelTask, cause: Cause, detail: str, discarded: Response | None = None) -> ModelFailed:

@@ -3,7 +3,6 @@
 import asyncio
 from functools import partial
 
-from sojourn.agent import calling
 from sojourn.agent.agent import Agent
 from sojourn.agent.quotas import Quota, listed_quotas
 from sojourn.core.boundary import Boundary
@@ -13,12 +12,12 @@ from sojourn.core.failures import ModelFailure
 from sojourn.core.pools import Caps, Pool, PoolId, Span, Stake, Unit
 from sojourn.journal.journal import Journal
 
+from .app_code import call_app
 from .deployment import Deployment
 from .fallback import Choice
-from .heartbeats import blaming
 from .slots import SEALED, NotReady, SlotWriter
 
-RULE_SECONDS = 10
+QUOTAS_SECONDS = 10
 
 
 def all_pools(boundary: Boundary, unit: Unit) -> list[PoolId]:
@@ -64,9 +63,8 @@ async def _quotas_of(deployment: Deployment, agent: Agent, boundary: Boundary) -
     if not callable(agent.quotas):
         return tuple(agent.quotas)
     try:
-        async with asyncio.timeout(RULE_SECONDS):
-            with blaming(f"the quotas function of {agent.name}"):
-                found = await calling.call(agent.quotas, boundary.model_copy(update={"agent": agent.name}, deep=True))
+        own = boundary.model_copy(update={"agent": agent.name}, deep=True)
+        found = await call_app(f"the quotas function of {agent.name}", QUOTAS_SECONDS, agent.quotas, own)
         return listed_quotas(found, "what it returned")
     except Exception as error:
         raise NotReady(f"The quotas function of {agent.name} failed: {deployment.redactor.describe(error)}.") from None

@@ -3,7 +3,7 @@
 from benchmarks.rig import Rig
 from benchmarks.sizes import Sizes
 from benchmarks.workload import DEFERRED_TOOLS, LAST_WORDS, MODEL, Json
-from sojourn.activities.model_request import Claim
+from sojourn.core.pricing import Claim
 from sojourn.testing import ScriptedModel, say
 
 

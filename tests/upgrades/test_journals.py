@@ -23,6 +23,7 @@ async def test_every_journal_opens_whole_and_leads_to_the_head_that_temporal_hel
         assert len([entry async for entry in journal.scan()]) >= status.entries
         found = await stored.inspect_entries(journal)
         blobs = {name: await stored.blob_condition(journal, name) for seen in found for name in seen.blobs}
+        blobs |= {e.inherited.key: await journal.inheritance.condition(e.inherited) for e in found if e.inherited}
         anchor = Anchor(entries=status.entries, head=status.audit_head, final=False)
         assert first_fault(status.run, found, blobs, anchor, erased=False, at_least=status.entries) is None
 

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from sojourn.core.limits import Allowance, Spend
 from sojourn.core.text import size, to_json
-from sojourn.core.wire import Given, Json
+from sojourn.core.wire import Given, Json, Wire
 
 CacheTtl = Literal["5m", "1h"]
 Rate = Annotated[float, Field(ge=0)]
@@ -154,3 +154,12 @@ def reserve(
         max_tokens, limited_by = int(spare_usd * MILLION / price.output) if price.output else 0, "usd"
     max_tokens = max(0, max_tokens)
     return Reservation(prompt_tokens, prompt_usd, max_tokens, max_tokens * price.output / MILLION, limited_by)
+
+
+class Claim(Wire):
+    """A model call's claim on its slot: the most that it can cost, at the price of the moment when it was sent."""
+
+    nonce: str
+    model: str
+    usd: float
+    tokens: int

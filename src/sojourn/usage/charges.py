@@ -12,6 +12,7 @@ from sojourn.core.entries import Entry, Unreadable
 from sojourn.core.events import Judged, ModelFailed, Replied, Summarised
 from sojourn.core.inputs import JournalId
 from sojourn.core.limits import Allowance, Spend
+from sojourn.core.pricing import Claim
 from sojourn.core.text import fingerprint
 from sojourn.core.wire import Wire
 from sojourn.journal import stored
@@ -33,14 +34,6 @@ class Charge(Wire):
     spend: Spend
     unsealed: bool | None = None
     """Whether it is only the reservation of a call that has no entry. One that is written late takes its place."""
-
-
-class _Reserved(Wire):
-    """A model call's claim."""
-
-    model: str
-    usd: float
-    tokens: int
 
 
 def charges_in(entries: Iterable[Entry], journal: JournalId, agent: str, owner: str | None) -> Iterator[Charge]:
@@ -70,7 +63,7 @@ async def charges_of(store: Store, card: Card, *, closed_at: datetime | None = N
         return paid
     for position, claim in (await stored.claims(journal, except_at=set(written))).items():
         with suppress(ValidationError):  # It is a tool's, or a sealing's.
-            held = _Reserved.model_validate_json(claim)
+            held = Claim.model_validate_json(claim)
             spend = Allowance(usd=held.usd, tokens=held.tokens).as_unconfirmed()
             paid.append(_charge(card.journal, position, closed_at, card.agent, card.owner, held.model, spend))
             paid[-1].unsealed = True
