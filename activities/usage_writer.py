@@ -2,12 +2,13 @@
 
 An activity returns once its charge is stored, and a lost one is sealed, which posts the charge again. A reply that
 makes calls leaves the waiting to the activity that must follow it, which on another worker posts the charge again too.
-While the ledger is in trouble nothing waits, and charges stay here.
+While the ledger is in trouble charges stay here, and only the end of a window waits: nothing would post them again.
 """
 
 import asyncio
 import random
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -41,7 +42,7 @@ class UsageWriter:
         self._tab, self._opened, self._saved = "", datetime.min.replace(tzinfo=UTC), list[bytes]()
         self._saving: asyncio.Task[None] | None = None
         self._next_write: asyncio.Future[None] | None = None
-        self._in_trouble = False
+        self._in_trouble, self._try_now = False, asyncio.Event()
 
     async def post(self, journal: JournalId, view: View, entry: Entry) -> None:
         """Charge the entry. One that ends a window charges it all, in case a worker died with charges unsaved."""
@@ -49,6 +50,9 @@ class UsageWriter:
             return
         ends_window = entry.opens_window or entry.header.kind == "close"
         boundary, posted = view.opening.brief.boundary, self._posted.setdefault(journal.run, set())
+        if ends_window and self._in_trouble:
+            posted.clear()
+            self._try_now.set()
         earlier = view.entries if ends_window else view.step[:1]
         entries = {each.position: each for each in (*earlier, entry) if each.position not in posted}
         charges = list(charges_in(entries.values(), journal, boundary.agent, boundary.owner))
@@ -61,8 +65,10 @@ class UsageWriter:
             self._written[journal.run] = self._next_write
             self._start_saving()
         is_followed = isinstance(entry.event, Replied) and entry.event.calls
-        if not is_followed and (written := self._written.pop(journal.run, None)):
-            await self._wait_for(written)
+        written = None if is_followed else self._written.pop(journal.run, None)
+        if written and not written.done() and (ends_window or not self._in_trouble):
+            await asyncio.wait([written], timeout=WAIT_SECONDS)
+            self._in_trouble |= not written.done()
 
     async def close_account(self, card: Card) -> None:
         """For a session that closes without its journal, and so may have a call that was never sealed."""
@@ -84,11 +90,6 @@ class UsageWriter:
             self._saving = self._in_background(self._save())
         return self._saving
 
-    async def _wait_for(self, written: asyncio.Future[None]) -> None:
-        if not (self._in_trouble or written.done()):
-            await asyncio.wait([written], timeout=WAIT_SECONDS)
-            self._in_trouble |= not written.done()
-
     async def _save(self) -> None:
         clock, failures = asyncio.get_running_loop().time, 0
         while self._unsaved:
@@ -98,6 +99,7 @@ class UsageWriter:
                 self._opened = datetime.now(UTC)
                 self._tab = new_tab(self._opened)
             written, self._next_write, charges, began = self._next_write, None, self._unsaved[:], clock()
+            self._try_now.clear()
             try:
                 await self._ledger.store.put(self._tab, b"".join((*self._saved, *charges)))
             except SojournError as problem:
@@ -109,7 +111,9 @@ class UsageWriter:
             if written:
                 written.set_result(None)
             if failures:
-                await asyncio.sleep(backoff(failures, random.random(), LONGEST_WAIT).total_seconds())
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(backoff(failures, random.random(), LONGEST_WAIT).total_seconds()):
+                        await self._try_now.wait()
 
     def _turn_over(self) -> asyncio.Task[None] | None:
         """If the fold fails, the tab stays in the store, where readers count it and the upkeep finds it."""

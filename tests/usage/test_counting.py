@@ -110,6 +110,24 @@ def test_a_ledger_in_trouble_holds_no_session_up_and_catches_up(virtual, desk, m
     assert same_spend(virtual.run(usage(virtual.store)), spent)
 
 
+def test_a_close_soon_after_an_outage_leaves_no_charge_to_die_with_its_worker(virtual, desk, monkeypatch):
+    put = WorkersStore.put
+
+    async def refusing(self, key, data):
+        if key.startswith("usage/"):
+            raise StoreUnavailable("Access denied.")
+        await put(self, key, data)
+
+    monkeypatch.setattr(WorkersStore, "put", refusing)
+    (session := virtual.start(desk.agent(say("Done.")), keep_open=True)).idle()
+    virtual.sleep("1min")
+    monkeypatch.setattr(WorkersStore, "put", put)
+    session.update("stop")
+    spent = session.result().spent
+    virtual.kill_worker()
+    assert spent.usd and same_spend(virtual.run(usage(virtual.store)), spent)
+
+
 def agent(*script):
     return Agent("desk", ScriptedModel(*script), "Help.", limits=Limits(usd=None))
 
