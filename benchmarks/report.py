@@ -72,7 +72,11 @@ def _sizing(results: Json) -> Iterator[tuple[str, str]]:
         for stage in (waiting["few"], waiting["many"]):
             yield f"Worker memory with {stage['sessions']:,} sessions waiting", f"{number(stage['rss_mb'])} MB"
     if history := figures.get("history"):
-        yield "Temporal actions per step", number(history["sojourn"]["actions"] / history["sojourn"]["steps"])
+        quick = history["sojourn"]["actions"] / history["sojourn"]["steps"]
+        yield "Temporal actions per step, with a reply that comes at once", number(quick)
+    if slow := figures.get("actions"):
+        yield f"The same with a reply of {slow['seconds']:g} s", number(slow["default"])
+        yield "The same, with a failover of 60 s", number(slow["long_failover"])
     if store := figures.get("store"):
         for kind, count in sorted(store["requests"].items(), key=lambda item: -item[1]):
             yield f"Store {kind} per step", number(count / store["steps"])
