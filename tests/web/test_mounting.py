@@ -1,6 +1,7 @@
 """The service inside a team's own ASGI app."""
 
 import re
+import socket
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -13,7 +14,7 @@ from starlette.routing import Mount
 from sojourn import Identity
 from sojourn.core.errors import SojournError
 from sojourn.web import asgi, link
-from sojourn.web.server import bind, serving
+from sojourn.web.server import serving
 from tests.web.office import CONFIGURED, TOKENS, api
 from tests.web.test_browser import visit
 
@@ -22,7 +23,7 @@ UNDER = "/tools/agents"
 
 @contextmanager
 def served(office, app):
-    listener = bind("127.0.0.1", 0)
+    listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     with office.portal.wrap_async_context_manager(serving(app, listener)):
         yield url
