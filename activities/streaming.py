@@ -1,11 +1,14 @@
 """Streaming one reply from the API, and building its message from the events."""
 
 import asyncio
+import json
+import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import anthropic
+import httpx2
 from pydantic_core import from_json, to_json
 
 from sojourn.core.wire import Json
@@ -18,6 +21,7 @@ DRAFT_SECONDS = 0.5
 
 _Events = anthropic.AsyncStream[object]
 """The SDK then gives each event as plain JSON."""
+_DATA = re.compile(rb"^data: ?(\{.*)", re.M)
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -100,13 +104,25 @@ async def stream(
     drafts, failure = asyncio.create_task(show_drafts()), None
     try:
         async with await _events(telemetry.without_sdk_spans(client), request, teams_client) as events:
-            async for event in events:
+            async for event in events if teams_client else events_in(events.response):
                 reply.take(event)
     except Exception as error:
         failure = error
     finally:
         drafts.cancel()
     return reply.message(), failure
+
+
+async def events_in(response: httpx2.Response) -> AsyncIterator[Json]:
+    """The API's own framing, at a fifth of the SDK's cost. A team's client may have another, such as Bedrock's."""
+    rest = b""
+    async for chunk in response.aiter_bytes():
+        lines, _, rest = (rest + chunk).rpartition(b"\n")
+        for event in json.loads(b"[%b]" % b",".join(_DATA.findall(lines))):
+            if event["type"] == "error":
+                raise anthropic.APIStatusError(str(event), response=response, body=event)
+            if event["type"] != "ping":
+                yield event
 
 
 async def _events(client: anthropic.AsyncAnthropic, request: Json, teams_client: bool) -> anthropic.AsyncStream[Any]:

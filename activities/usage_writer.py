@@ -1,7 +1,8 @@
-"""A worker's tab in the usage ledger. One write takes the charges of all the activities that are waiting.
+"""A worker's tab in the usage ledger. One write takes all the charges that have gathered.
 
-An activity returns once its charge is stored, and a lost one is sealed, which posts the charge again. A reply that
-makes calls leaves the waiting to the activity that must follow it, which on another worker posts the charge again too.
+An activity after which a session may rest returns once the session's charges are stored. One that another must follow
+does not wait, and its charge may gather for a second. Each activity posts those of the last moments again, unless its
+worker already has, so a worker that dies with them loses none.
 While the ledger is in trouble charges stay here, and only the end of a window waits: nothing would post them again.
 """
 
@@ -10,13 +11,14 @@ import random
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import Any
 
 from cachetools import LRUCache
 
 from sojourn.core.entries import Entry
 from sojourn.core.errors import SojournError
-from sojourn.core.events import Replied
+from sojourn.core.events import Replied, Returned
 from sojourn.core.failures import backoff
 from sojourn.core.inputs import JournalId
 from sojourn.core.window.view import View
@@ -26,6 +28,8 @@ from sojourn.usage.charges import charges_in
 from sojourn.usage.ledger import TAB_LIFE, Ledger, logger, new_tab
 
 WAIT_SECONDS = 1
+GATHER_SECONDS = 1
+"""Between writes that nobody waits for."""
 TAB_CHARGES = 100
 """A tab is written whole each time, and folding one takes seven requests."""
 REMEMBERED_SESSIONS = 2_000
@@ -42,7 +46,7 @@ class UsageWriter:
         self._tab, self._opened, self._saved = "", datetime.min.replace(tzinfo=UTC), list[bytes]()
         self._saving: asyncio.Task[None] | None = None
         self._next_write: asyncio.Future[None] | None = None
-        self._in_trouble, self._try_now = False, asyncio.Event()
+        self._in_trouble, self._try_now, self._due = False, asyncio.Event(), 0.0
 
     async def post(self, journal: JournalId, view: View, entry: Entry) -> None:
         """Charge the entry. One that ends a window charges it all, in case a worker died with charges unsaved."""
@@ -52,11 +56,10 @@ class UsageWriter:
         boundary, posted = view.opening.brief.boundary, self._posted.setdefault(journal.run, set())
         if ends_window and self._in_trouble:
             posted.clear()
-            self._try_now.set()
-        earlier = view.entries if ends_window else view.step[:1]
+        earlier = view.entries if ends_window else _latest(view)
         entries = {each.position: each for each in (*earlier, entry) if each.position not in posted}
         charges = list(charges_in(entries.values(), journal, boundary.agent, boundary.owner))
-        posted.update(charge.position for charge in charges)
+        posted.update(entries)
         if ends_window:
             del self._posted[journal.run]
         if charges:
@@ -64,9 +67,10 @@ class UsageWriter:
             self._next_write = self._next_write or asyncio.get_running_loop().create_future()
             self._written[journal.run] = self._next_write
             self._start_saving()
-        is_followed = isinstance(entry.event, Replied) and entry.event.calls
+        is_followed = isinstance(event := entry.event, Returned) or (isinstance(event, Replied) and event.calls)
         written = None if is_followed else self._written.pop(journal.run, None)
         if written and not written.done() and (ends_window or not self._in_trouble):
+            self._try_now.set()
             await asyncio.wait([written], timeout=WAIT_SECONDS)
             self._in_trouble |= not written.done()
 
@@ -79,6 +83,7 @@ class UsageWriter:
         """Leave no tab for others to fold, if that is quickly done."""
 
         async def finish() -> None:
+            self._try_now.set()
             await self._start_saving()
             if folding := self._turn_over():
                 await folding
@@ -93,6 +98,9 @@ class UsageWriter:
     async def _save(self) -> None:
         clock, failures = asyncio.get_running_loop().time, 0
         while self._unsaved:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(self._due):
+                    await self._try_now.wait()
             if len(self._saved) >= TAB_CHARGES or datetime.now(UTC) - self._opened >= TAB_LIFE:
                 self._turn_over()
             if not self._tab:
@@ -110,12 +118,16 @@ class UsageWriter:
             self._in_trouble = bool(failures) or clock() - began > WAIT_SECONDS
             if written:
                 written.set_result(None)
-            if failures:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(backoff(failures, random.random(), LONGEST_WAIT).total_seconds()):
-                        await self._try_now.wait()
+            pause = backoff(failures, random.random(), LONGEST_WAIT).total_seconds() if failures else GATHER_SECONDS
+            self._due = clock() + pause
 
     def _turn_over(self) -> asyncio.Task[None] | None:
         """If the fold fails, the tab stays in the store, where readers count it and the upkeep finds it."""
         tab, saved, self._tab, self._saved = self._tab, self._saved, "", []
         return self._in_background(self._ledger.fold(tab)) if saved else None
+
+
+def _latest(view: View) -> list[Entry]:
+    """The last reply, and the entries so near it that their charges may not have been stored."""
+    since = (view.step or view.entries)[0].header.at - timedelta(seconds=GATHER_SECONDS + WAIT_SECONDS)
+    return [*takewhile(lambda entry: entry.header.at >= since, reversed(view.entries))][::-1]

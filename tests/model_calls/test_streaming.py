@@ -1,16 +1,19 @@
 """Our accumulator against the SDK's own, on every kind of block and delta."""
 
+import asyncio
 import json
 from copy import deepcopy
 
+import anthropic
 import httpx2
 import pytest
 from anthropic.lib.streaming._beta_messages import accumulate_event
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sojourn.activities.streaming import Accumulator
+from sojourn.activities.streaming import Accumulator, events_in
 
+CLIENT = anthropic.AsyncAnthropic(api_key="unused")
 USAGE = {"input_tokens": 9, "cache_read_input_tokens": 70, "output_tokens": 1}
 MESSAGE = {"id": "msg_1", "type": "message", "role": "assistant", "model": "first", "content": [], "usage": USAGE}
 CITATION = {"type": "char_location", "cited_text": "A.", "document_index": 0, "start_char_index": 0}
@@ -95,3 +98,36 @@ def test_arguments_that_are_not_whole_json_are_never_taken_in_part(arguments):
     events = events_of([(start, in_pieces("input_json_delta", "partial_json", arguments, 5))], stop_reason="tool_use")
     message = ours(list(events)).message()
     assert message["malformed"] and message["content"] == [start]
+
+
+def response_of(events, size=1_000, newline="\n"):
+    frames = (f": note\nevent: {event['type']}\ndata: {json.dumps(event, ensure_ascii=False)}\n\n" for event in events)
+    data = "".join(frames).replace("\n", newline).encode()
+
+    async def chunks():
+        for start in range(0, len(data), size):
+            yield data[start : start + size]
+
+    return httpx2.Response(200, content=chunks(), request=httpx2.Request("POST", "http://api.test"))
+
+
+async def read_by_us_and_the_sdk(*sent):
+    async def all_of(events):
+        found = []
+        try:
+            async for event in events:
+                found.append(event)
+        except anthropic.APIStatusError as error:
+            found.append((type(error), error.status_code, error.type, error.api_message))
+        return found
+
+    theirs = anthropic.AsyncStream(cast_to=object, response=response_of(*sent), client=CLIENT)
+    return await all_of(events_in(response_of(*sent))), await all_of(theirs)
+
+
+@given(st.lists(blocks, max_size=3), st.integers(1, 400), st.sampled_from(["\n", "\r\n"]), st.booleans())
+def test_the_events_are_those_that_the_sdk_reads_however_the_bytes_are_cut(blocks, size, newline, fails):
+    error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+    events = [{"type": "ping"}, *events_of(blocks), *[error] * fails]
+    found, expected = asyncio.run(read_by_us_and_the_sdk(events, size, newline))
+    assert found == expected and len(found) == len(events) - 1

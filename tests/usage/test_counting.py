@@ -69,7 +69,7 @@ def test_a_call_that_a_kill_loses_is_unconfirmed_and_apart(virtual, desk):
     assert same_spend([row], spent) and row.unconfirmed_usd > 0 and row.calls == 2
 
 
-def test_a_step_costs_one_write_and_a_full_tab_one_fold(virtual, desk, monkeypatch):
+def test_quick_steps_share_a_write_and_a_full_tab_costs_one_fold(virtual, desk, monkeypatch):
     requests, point = Counter(), WorkersStore._point
 
     async def counted(self, key):
@@ -77,11 +77,26 @@ def test_a_step_costs_one_write_and_a_full_tab_one_fold(virtual, desk, monkeypat
         await point(self, key)
 
     monkeypatch.setattr(WorkersStore, "_point", counted)
-    monkeypatch.setattr(usage_writer, "TAB_CHARGES", 10)
+    monkeypatch.setattr(usage_writer, "TAB_CHARGES", 1)
     spent = virtual.start(desk.agent(*pages(11), say("Done."))).result().spent
     # A write has a point at each end. The fold reads the tab, and deletes it.
-    assert (requests["tabs"], requests["calls"], requests["totals"]) == (2 * 12 + 2, 2, 2)
+    assert (requests["tabs"], requests["calls"], requests["totals"]) == (2 * 2 + 2, 2, 2)
     assert len(virtual.store.keys("tabs")) == 1 and same_spend(virtual.run(usage(virtual.store)), spent)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_charges_that_gather_are_stored_within_a_second_or_else_by_the_next_worker(virtual, desk, killed):
+    session = virtual.start(desk.agent(*pages(5), desk.held(say("Done."))), keep_open=True)
+    virtual.until(desk.begun.is_set)
+    assert [row.calls for row in virtual.run(usage(virtual.store))] == [1]
+    if killed:
+        virtual.kill_worker()
+    else:
+        virtual.sleep("1.1s")
+        assert [row.calls for row in virtual.run(usage(virtual.store))] == [5]
+    desk.release.set()
+    spent = session.idle().spent
+    assert same_spend(virtual.run(usage(virtual.store)), spent)
 
 
 @pytest.mark.parametrize("trouble", ["refuses", "hangs"])
@@ -155,6 +170,7 @@ async def test_a_reply_with_a_call_does_not_wait_for_its_charge_and_the_next_wor
         assert await usage(store) == []
         task = driver.task(contracts.CALL_TOOL, call=reply.calls[0].id, effect="read")
         await driver.run(contracts.CALL_TOOL, task, on=other)
+        await other.usage.close()
         assert same_spend(await usage(store), reply.spend) and reply.spend.usd
         freeze.thaw.set()
         await frozen.usage.close()
