@@ -1,7 +1,8 @@
-"""The floor, and only the I/O that a durable step cannot do without: its request, and three synced writes.
+"""The floor, and only the I/O that a durable step cannot do without: its request, one read and three synced writes.
 
-They are the claim that holds a lost reply at its reservation, the reply, and the result. The reply's events are
-parsed in one call. Nothing is checked, priced, counted or read back, and a session has no start or close.
+The read is the look at the slot, so that a reply is not paid for twice. The writes are the claim that holds a lost
+reply at its reservation, the reply, and the result. The reply's events are parsed in one call. Nothing is checked, priced or
+counted, and a session has no start or close.
 """
 
 import asyncio
@@ -28,6 +29,7 @@ _messages: dict[str | None, bytes] = {}
 @activity.defn
 async def ask(steps: int) -> None:
     said = _messages.setdefault(activity.info().workflow_id, _message("user", workload.task(steps)))
+    await asyncio.to_thread(_path("reply").exists)
     await asyncio.to_thread(_write, "claim", b"reserved")
     body = b'{"model":"%b","max_tokens":1000,"messages":[%b],"stream":true}' % (workload.MODEL.encode(), said)
     stream = anthropic.AsyncStream[object]
@@ -52,14 +54,23 @@ def _message(role: str, content: object) -> bytes:
     return json.dumps({"role": role, "content": content}).encode()
 
 
+@cache
+def _folder() -> Path:
+    (folder := Path(os.environ["SOJOURN_STORE"]).with_name("bare")).mkdir(exist_ok=True)
+    return folder
+
+
+def _path(name: str) -> Path:
+    info = activity.info()
+    return _folder() / f"{info.workflow_id}-{info.activity_id}-{name}"
+
+
 def _write(name: str, data: bytes) -> None:
     """With its name, so that it outlasts a power cut."""
-    info, folder = activity.info(), Path(os.environ["SOJOURN_STORE"]).with_name("bare")
-    folder.mkdir(exist_ok=True)
-    with (folder / f"{info.workflow_id}-{info.activity_id}-{name}").open("xb", buffering=0) as file:
+    with _path(name).open("xb", buffering=0) as file:
         file.write(data)
         os.fsync(file.fileno())
-    os.fsync(descriptor := os.open(folder, os.O_RDONLY))
+    os.fsync(descriptor := os.open(_folder(), os.O_RDONLY))
     os.close(descriptor)
 
 
