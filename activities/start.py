@@ -62,6 +62,7 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
         drift_every=agent.goal and agent.goal.drift_every,
         has_quotas=has_quotas(deployment, boundary),
         failover=deployment.failover,
+        indexes_expiry=deployment.indexes_expiry or None,
     )
     return OpenReceipt(
         link=entry.link,

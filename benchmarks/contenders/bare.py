@@ -1,8 +1,8 @@
 """The floor, and only the I/O that a durable step cannot do without: its request, one read and three synced writes.
 
 The read is the look at the slot, so that a reply is not paid for twice. The writes are the claim that holds a lost
-reply at its reservation, the reply, and the result. The reply's events are parsed in one call. Nothing is checked, priced or
-counted, and a session has no start or close.
+reply at its reservation, the reply, and the result. The reply's events are parsed in one call. Nothing is
+checked, priced or counted, and a session has no start or close.
 """
 
 import asyncio

@@ -13,7 +13,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn import SojournError, Unavailable
-from sojourn.runtime.attributes import register_search_attributes
+from sojourn.runtime.attributes import register_for_a_worker, register_search_attributes
 from sojourn.runtime.binary import find_temporal
 from sojourn.runtime.connection import connect
 
@@ -66,23 +66,37 @@ async def test_tls_and_the_key_come_from_temporals_own_settings(address, monkeyp
                 pass
 
 
+async def temporal(address, *arguments):
+    command = [find_temporal(), *arguments, "--address", address]
+    await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
+
+
+async def refuse(*_):
+    raise RPCError("Request unauthorized.", RPCStatusCode.PERMISSION_DENIED, b"")
+
+
 async def test_where_registering_is_refused_the_message_gives_a_command_that_works(address, monkeypatch):
-    async def temporal(*arguments):
-        command = [find_temporal(), *arguments, "--address", address]
-        await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
-
-    async def refuse(*_):
-        raise RPCError("Request unauthorized.", RPCStatusCode.PERMISSION_DENIED, b"")
-
-    await temporal("operator", "namespace", "create", "--namespace", "locked")
+    await temporal(address, "operator", "namespace", "create", "--namespace", "locked")
     client = await Client.connect(address, namespace="locked")
     await until_known(client)
     monkeypatch.setattr(client.operator_service, "list_search_attributes", refuse)
     with pytest.raises(SojournError, match=r"Request unauthorized.*tcld .* --sa SojournUsd=Double") as raised:
         await register_search_attributes(client)
-    await temporal(*shlex.split(re.search("`temporal (.*)`", str(raised.value))[1]))
+    await temporal(address, *shlex.split(re.search("`temporal (.*)`", str(raised.value))[1]))
     await until_known(client, "SojournAgent = 'desk'")
     await register_search_attributes(client)
+
+
+async def test_a_worker_starts_without_the_optional_attribute_and_says_how_to_add_it(address, monkeypatch, caplog):
+    await temporal(address, "operator", "namespace", "create", "--namespace", "older")
+    client = await Client.connect(address, namespace="older")
+    await until_known(client)
+    await register_search_attributes(client)
+    monkeypatch.setattr(client.operator_service, "list_search_attributes", refuse)
+    assert not await register_for_a_worker(client)
+    await temporal(address, *shlex.split(re.search("`temporal (.*)`", caplog.text)[1]))
+    await until_known(client, "SojournExpires = 'none'")
+    assert await register_for_a_worker(client)
 
 
 async def until_known(client, query=None):

@@ -1,11 +1,14 @@
 """`Sessions` on a real Temporal: decisions with no worker, repeats, and the order of the inbox."""
 
 import asyncio
+from datetime import UTC, datetime
 
 import pytest
+from temporalio.common import SearchAttributeKey
 
 from sojourn import Approval, Later, Refused, tool
 from sojourn.core import operations as op
+from sojourn.sessions.waiting import Waiting
 from sojourn.testing import call, say, together
 from tests.sessions.support import events, eventually
 
@@ -105,7 +108,8 @@ def test_a_message_to_a_session_that_has_handed_off_names_the_successor(stage, d
         session.send("And one more thing.")
 
 
-def test_the_inbox_has_ones_own_first_and_the_most_urgent_first_across_pages(stage, desk, monkeypatch):
+@pytest.mark.parametrize("indexed", [True, False])
+def test_the_inbox_has_ones_own_first_and_the_most_urgent_first_across_pages(stage, desk, monkeypatch, indexed):
     @tool(approval=lambda context, arguments: Approval(approvers=[arguments["group"]], expires=arguments["expires"]))
     def ask(group: str, expires: str) -> None: ...
 
@@ -114,15 +118,17 @@ def test_the_inbox_has_ones_own_first_and_the_most_urgent_first_across_pages(sta
         stage.start(desk.agent(call("ask", group=group, expires=expires), name=f"desk{n}", tools=[ask])).pending()
     assert [request.arguments["expires"] for request in inbox(stage, 5)] == ["1h", "2h", "3h", "4h", "5h"]
 
+    if indexed:
+        monkeypatch.delattr("sojourn.sessions.inbox._all")
+        assert stage.run(Waiting(stage.sessions, None).out_of_order(datetime.now(UTC))) == []
+    else:
+        monkeypatch.setattr("sojourn.sessions.waiting.EXPIRES", SearchAttributeKey.for_keyword("SojournUnregistered"))
+
     def page(after=None):
         return stage.run(stage.sessions.inbox_page(size=2, after=after, first=lambda r: r.approvers == ["finance"]))
 
     first = page()
     stage.run(stage.sessions.deny(first.items[0].session, first.items[0].id, by="finance"))
-    with monkeypatch.context() as patch:
-        patch.delattr("sojourn.sessions.index.search")  # A later page does not list the sessions again.
-        second = page(first.next)
-    monkeypatch.setattr("sojourn.sessions.inbox.LISTING_KEPT_SECONDS", 0)
-    pages = [first, second, last := page(second.next)]
+    pages = [first, second := page(first.next), last := page(second.next)]
     assert [[r.arguments["expires"] for r in each.items] for each in pages] == [["3h", "4h"], ["5h", "1h"], ["2h"]]
     assert last.next is None

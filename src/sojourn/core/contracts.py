@@ -83,6 +83,8 @@ class Profile(Wire):
     drift_every: int | None = None
     has_quotas: bool | None = None
     failover: Duration | None = None
+    indexes_expiry: bool | None = None
+    """Whether the namespace has that search attribute."""
 
 
 class OpenReceipt(Receipt):

@@ -1,5 +1,7 @@
 """What a session publishes to Temporal, so that it can be found and read with no worker running."""
 
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from urllib.parse import quote, unquote
 
 from temporalio.common import Priority, SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
@@ -13,7 +15,11 @@ OWNER = SearchAttributeKey.for_keyword("SojournOwner")
 STOP_REASON = SearchAttributeKey.for_keyword("SojournStopReason")
 ROOT = SearchAttributeKey.for_keyword("SojournRoot")
 USD = SearchAttributeKey.for_float("SojournUsd")
-SEARCH_ATTRIBUTES = (AGENT, STATE, OWNER, STOP_REASON, ROOT, USD)
+EXPIRES = SearchAttributeKey.for_keyword("SojournExpires")
+"""The second in which a session's requests for people expire, or VARIOUS or NONE. It lets the inbox read less."""
+REQUIRED = (AGENT, STATE, OWNER, STOP_REASON, ROOT, USD)
+SEARCH_ATTRIBUTES = (*REQUIRED, EXPIRES)
+VARIOUS, NONE = "various", "none"
 
 MEMO = "sojourn"
 """The memo field that holds the status."""
@@ -37,6 +43,16 @@ def literal(value: str) -> str:
 
 def value_of(stored: str | None) -> str | None:
     return stored and unquote(stored)
+
+
+def second(moment: datetime) -> str:
+    """They sort as they come, and before any word."""
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def expiry(moments: Iterable[datetime]) -> str:
+    seconds = set(map(second, moments))
+    return VARIOUS if len(seconds) > 1 else next(iter(seconds), NONE)
 
 
 def first_attributes(given: SessionInput) -> TypedSearchAttributes:

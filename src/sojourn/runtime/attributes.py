@@ -1,30 +1,47 @@
 """Registering the search attributes. A workflow that set an unknown one could never go on."""
 
 import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Any
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
+from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.core.errors import SojournError
-from sojourn.core.visibility import SEARCH_ATTRIBUTES
+from sojourn.core.visibility import EXPIRES, REQUIRED, SEARCH_ATTRIBUTES
 
-_TYPES = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in SEARCH_ATTRIBUTES}
+Keys = Sequence[SearchAttributeKey[Any]]
 _ATTEMPTS = 100
 
 
-async def register_search_attributes(client: Client) -> None:
+async def register_for_a_worker(client: Client) -> bool:
+    """Whether the optional one can be used too."""
+    try:
+        await register_search_attributes(client, SEARCH_ATTRIBUTES)
+    except SojournError:
+        await register_search_attributes(client)
+        warning = "Without the search attribute %s, the inbox reads every session that waits. %s"
+        logging.getLogger("sojourn").warning(warning, EXPIRES.name, _by_hand(client, [EXPIRES]))
+        return False
+    return True
+
+
+async def register_search_attributes(client: Client, keys: Keys = REQUIRED) -> None:
     """Return once they can be used. Where this client may not register them, say how an operator can."""
-    refusal = None
+    types = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in keys}
+    refusal, remedy = None, _by_hand(client, SEARCH_ATTRIBUTES)
     try:
         found = await client.operator_service.list_search_attributes(
             ListSearchAttributesRequest(namespace=client.namespace)
         )
         known = found.custom_attributes
-        if clashing := [name for name, kind in _TYPES.items() if name in known and known[name] != kind]:
-            raise SojournError(f"{', '.join(clashing)} is registered with another type. Remove it. {_by_hand(client)}")
-        if missing := {name: kind for name, kind in _TYPES.items() if name not in known}:
+        if clashing := [name for name, kind in types.items() if name in known and known[name] != kind]:
+            raise SojournError(f"{', '.join(clashing)} is registered with another type. Remove it. {remedy}")
+        if missing := {name: kind for name, kind in types.items() if name not in known}:
             await client.operator_service.add_search_attributes(
                 AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
             )
@@ -32,16 +49,16 @@ async def register_search_attributes(client: Client) -> None:
         refusal = error  # Temporal Cloud has no operator service, and two workers may race to register.
     # A cluster's other hosts hear of new attributes after a few seconds.
     for _ in range(_ATTEMPTS // 10 if refusal else _ATTEMPTS):
-        if await _usable(client):
+        if await _usable(client, keys):
             return
         await asyncio.sleep(0.2)
     cause = f" and could not be registered ({refusal.message})" if refusal else ""
-    raise SojournError(f"Sojourn's search attributes are missing from {client.namespace!r}{cause}. {_by_hand(client)}")
+    raise SojournError(f"Sojourn's search attributes are missing from {client.namespace!r}{cause}. {remedy}")
 
 
-async def _usable(client: Client) -> bool:
+async def _usable(client: Client, keys: Keys) -> bool:
     try:
-        await client.count_workflows(" AND ".join(f"{name} IS NOT NULL" for name in _TYPES))
+        await client.count_workflows(" AND ".join(f"{key.name} IS NOT NULL" for key in keys))
     except RPCError as error:
         if error.status == RPCStatusCode.INVALID_ARGUMENT:
             return False
@@ -51,8 +68,8 @@ async def _usable(client: Client) -> bool:
     return True
 
 
-def _by_hand(client: Client) -> str:
-    kinds = {key.name: key.indexed_value_type.name.title() for key in SEARCH_ATTRIBUTES}
+def _by_hand(client: Client, keys: Keys) -> str:
+    kinds = {key.name: key.indexed_value_type.name.title() for key in keys}
     cloud = " ".join(f"--sa {name}={kind}" for name, kind in kinds.items())
     cluster = " ".join(f"--name {name} --type {kind}" for name, kind in kinds.items())
     return (

@@ -19,7 +19,7 @@ from sojourn.agent.tools import DEFAULT_TIMEOUT, BaseTool
 from sojourn.core.durations import duration
 from sojourn.core.wire import Wire
 from sojourn.runtime import settings
-from sojourn.runtime.attributes import register_search_attributes
+from sojourn.runtime.attributes import register_for_a_worker
 from sojourn.runtime.upkeep import keep_up
 from sojourn.workflows.batch import BatchWorkflow
 from sojourn.workflows.clean_up import SessionCleanUp
@@ -70,7 +70,7 @@ class SojournPlugin(SimplePlugin):
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         async with self._deployment.running():
-            await register_search_attributes(worker.client)
+            self._deployment.indexes_expiry = await register_for_a_worker(worker.client)
             self.started.set()
             upkeep = asyncio.create_task(keep_up(worker.client, self._store))
             try:

@@ -46,6 +46,7 @@ from sojourn.sessions import (
     erasure,
     erasure_plan,
     family,
+    inbox,
     index,
     operations,
     repeats,
@@ -60,7 +61,7 @@ from sojourn.sessions.backend import IsBatch, describe, handle, is_polled, query
 from sojourn.sessions.dates import When, start_of
 from sojourn.sessions.erasure_plan import CutoffLike, Erasure
 from sojourn.sessions.files import FileContent, StoredFile
-from sojourn.sessions.inbox import Inbox, Rule
+from sojourn.sessions.inbox import Rule
 from sojourn.sessions.index import PAGE_SIZE, OneOrMore, Page
 from sojourn.sessions.requests import RequestRecord
 from sojourn.sessions.thread import Thread
@@ -84,7 +85,6 @@ class Sessions:
         self.store = settings.store(store)
         self.task_queue = settings.task_queue(task_queue)
         self.cards = Cards(self.store)
-        self._inbox = Inbox(self)
 
     @classmethod
     @asynccontextmanager
@@ -365,7 +365,7 @@ class Sessions:
 
     def inbox(self, *, owner: OneOrMore = None) -> AsyncIterator[Pending]:
         """Every request for a person, the most urgent first, with its whole arguments and facts."""
-        return self._inbox.everything(owner)
+        return inbox.everything(self, owner)
 
     async def inbox_page(
         self,
@@ -377,7 +377,7 @@ class Sessions:
         only: Rule | None = None,
     ) -> Page[Pending]:
         """Up to `size` of those for which `only` holds. Those for which `first` holds come before all others."""
-        return await self._inbox.page(owner, size, after, first, only)
+        return await inbox.page(self, owner, size, after, first, only)
 
     # Operations. Each is a call of `operate`.
 

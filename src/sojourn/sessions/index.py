@@ -2,7 +2,8 @@
 
 import asyncio
 import base64
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -65,6 +66,35 @@ async def search(
     earliest = None if since is None else max(start_of(since, datetime.now(UTC)), _EPOCH)
     if reasons == [] or (earliest and earliest > datetime.now(UTC)):
         return Page([], None)
+    if (terms := terms_for(backend, states, agent=agent, owner=owner, root=root)) is None:
+        return Page([], None)
+    if reasons:
+        endings = [ending for reason in reasons for ending in _ENDED_BY_TEMPORAL.get(reason, ())]
+        either = [_among(visibility.STOP_REASON.name, reasons), *[_among("ExecutionStatus", endings)] * bool(endings)]
+        terms.append(f"({' OR '.join(either)})")
+    if earliest:
+        terms.append(f"StartTime >= '{earliest.isoformat()}'")
+    if quotable := "".join(takewhile(lambda letter: visibility.keyword(letter) == letter, id or "")):
+        terms.append(f"WorkflowId STARTS_WITH '{quotable}'")
+    try:
+        token = base64.urlsafe_b64decode(after) if after else None
+    except ValueError:
+        raise Refused("That is not a page token; pass the `next` of the page before.") from None
+    runs: Sequence[WorkflowExecution] = ()
+    with unless_unregistered():
+        runs, token = await _fetch(backend, " AND ".join(terms), size, token)
+    statuses = [await status_in(run) for run in runs if run.id.startswith(id or "")]
+    # The index has the start of the latest run, and a session may have published its close before Temporal ended it.
+    statuses = [status for status in statuses if not earliest or status.started_at >= earliest]
+    statuses = [status for status in statuses if not reasons or status.stop_reason in reasons]
+    items = await asyncio.gather(*(with_all_requests(backend, status) for status in statuses))
+    return Page(items, base64.urlsafe_b64encode(token).decode() if token and runs else None)
+
+
+def terms_for(
+    backend: Backend, states: list[str] | None, *, agent: OneOrMore = None, owner: OneOrMore, root: OneOrMore = None
+) -> list[str] | None:
+    """Of a list filter, or None if nothing could match."""
     for state in set(states or ()).difference(known := get_args(SessionState)):
         raise Refused(f"{state!r:.80} is not a state; choose one of {', '.join(known)}")
     terms = [f"WorkflowType = '{WORKFLOW_TYPE}'"]
@@ -74,37 +104,25 @@ async def search(
     else:
         terms.append("ExecutionStatus = 'Running'")
         where[visibility.STATE.name] = states or None
-    if reasons:
-        endings = [ending for reason in reasons for ending in _ENDED_BY_TEMPORAL.get(reason, ())]
-        either = [_among(visibility.STOP_REASON.name, reasons), *[_among("ExecutionStatus", endings)] * bool(endings)]
-        terms.append(f"({' OR '.join(either)})")
-    if earliest:
-        terms.append(f"StartTime >= '{earliest.isoformat()}'")
-    if quotable := "".join(takewhile(lambda letter: visibility.keyword(letter) == letter, id or "")):
-        terms.append(f"WorkflowId STARTS_WITH '{quotable}'")
     if visibility.keyword(backend.task_queue) == backend.task_queue:
         terms.append(f"TaskQueue = '{backend.task_queue}'")
     for name, wanted in where.items():
         if wanted is not None:
             if not (values := [wanted] if isinstance(wanted, str) else wanted):
-                return Page([], None)
+                return None
             terms.append(_among(name, values))
+    return terms
+
+
+@contextmanager
+def unless_unregistered() -> Iterator[None]:
+    """Leave the block if it asks about an attribute that no worker has registered, and that nothing can have."""
     try:
-        token = base64.urlsafe_b64decode(after) if after else None
-    except ValueError:
-        raise Refused("That is not a page token; pass the `next` of the page before.") from None
-    try:
-        runs, token = await _fetch(backend, " AND ".join(terms), size, token)
+        with temporal_errors():
+            yield
     except Refused as problem:
-        if "Sojourn" in str(problem):  # No worker has registered the attributes, so nothing has them.
-            return Page([], None)
-        raise
-    statuses = [await status_in(run) for run in runs if run.id.startswith(id or "")]
-    # The index has the start of the latest run, and a session may have published its close before Temporal ended it.
-    statuses = [status for status in statuses if not earliest or status.started_at >= earliest]
-    statuses = [status for status in statuses if not reasons or status.stop_reason in reasons]
-    items = await asyncio.gather(*(with_all_requests(backend, status) for status in statuses))
-    return Page(items, base64.urlsafe_b64encode(token).decode() if token else None)
+        if "Sojourn" not in str(problem):
+            raise
 
 
 async def _fetch(
@@ -112,11 +130,10 @@ async def _fetch(
 ) -> tuple[Sequence[WorkflowExecution], bytes | None]:
     """Temporal gives a token with every full page, even the last, so this looks for one more."""
     found = backend.client.list_workflows(query, page_size=size, next_page_token=token)
-    with temporal_errors():
-        await found.fetch_next_page()
-        runs, token = found.current_page or (), found.next_page_token
-        if token:
-            await found.fetch_next_page(page_size=1)
+    await found.fetch_next_page()
+    runs, token = found.current_page or (), found.next_page_token
+    if token:
+        await found.fetch_next_page(page_size=1)
     return runs, token if found.current_page else None
 
 

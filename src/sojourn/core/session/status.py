@@ -111,6 +111,7 @@ def publish(state: State) -> Action:
         visibility.OWNER: state.session.owner,
         visibility.STOP_REASON: ending and ending.reason,
         visibility.ROOT: state.family.root,
+        visibility.EXPIRES: _expiry(state),
     }
     updates: list[SearchAttributeUpdate[Any]] = [visibility.USD.value_set(state.budget.spent.usd)]
     updates += [key.value_set(visibility.keyword(value)) for key, value in keywords.items() if value]
@@ -126,6 +127,14 @@ def publish(state: State) -> Action:
     )
     changed = [update for update in updates if known.get(update.key.name) != update.value]
     return Publish(changed, lambda: setattr(run, "published", published))
+
+
+def _expiry(state: State) -> str | None:
+    if not (state.people.requests and state.session.profile and state.session.profile.indexes_expiry):
+        return None
+    latest = state.deadline if state.limits.on_limit == "stop" else None
+    expiries = [request.expires_at for request in state.people.requests if request.kind != "event"]
+    return visibility.expiry(min(moment, latest or moment) for moment in expiries)
 
 
 def _situation(state: State) -> object:
