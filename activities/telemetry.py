@@ -109,8 +109,11 @@ async def chat(
 
 def without_sdk_spans(client: anthropic.AsyncAnthropic) -> anthropic.AsyncAnthropic:
     """The SDK makes a chat span too, without the session or the finish reason. Two would double every count."""
-    untraced = isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
-    return client if untraced else client.with_options(open_telemetry=False)
+    return client.with_options(open_telemetry=False) if _is_traced() else client
+
+
+def _is_traced() -> bool:
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
 async def execute_tool(boundary: Boundary, tool: str, call_id: str, running: Awaitable[Event]) -> Event:
@@ -126,8 +129,11 @@ async def execute_tool(boundary: Boundary, tool: str, call_id: str, running: Awa
 
 @contextmanager
 def _span(session: str, agent: str, operation: str, subject: str, kind: SpanKind, more: Json) -> Iterator[Span]:
-    attributes = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": session, "gen_ai.agent.name": agent}
     span: Span = trace.INVALID_SPAN
+    if not _is_traced():
+        yield span
+        return
+    attributes = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": session, "gen_ai.agent.name": agent}
     stack = ExitStack()
     with _never_raising():
         name = f"{operation} {subject}"

@@ -1,12 +1,14 @@
 """A worker's bounded cache of live windows. Entries never change, so nothing in it can go stale."""
 
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from cachetools import LRUCache
 
 from sojourn.core.brief import Content
 from sojourn.core.entries import Entry, Slot
 from sojourn.core.text import size, to_json
+from sojourn.core.window.transcript import Bookmark
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 from sojourn.journal.journal import Journal
@@ -21,6 +23,7 @@ class _Window:
     entries: dict[int, Entry] = field(default_factory=dict)
     private: dict[str, Content] = field(default_factory=dict)
     blobs: dict[str, Json] = field(default_factory=dict)
+    bookmark: Bookmark = field(default_factory=Bookmark)
     size: int = 0
 
 
@@ -34,13 +37,13 @@ class WindowCache:
         if window is None or window.start != slot.window:
             window = _Window(slot.window)
         positions = range(slot.window, slot.position)
-        if wanted := [position for position in positions if position not in window.entries]:
+        if wanted := list(filterfalse(window.entries.__contains__, positions)):
             found = await journal.find_all(wanted)
             for position, entry in zip(wanted, found, strict=True):
                 if entry is None and (position < slot.settled or position == slot.window):
                     raise journal.missing(position)
             await self._add(journal, window, [entry for entry in found if entry])
-        return View([entry for position in positions if (entry := window.entries.get(position))], window.private)
+        return View(list(filter(None, map(window.entries.get, positions))), window.private, window.bookmark)
 
     async def remember(self, journal: Journal, entry: Entry) -> None:
         if entry.opens_window:

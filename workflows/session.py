@@ -53,20 +53,20 @@ class Handlers:
     """A signal and an update for each operation. They take anything, since one that raised would stall the workflow."""
 
     _state: State
+    _info: workflow.Info
+    _observed: object = None
 
     @workflow.query(description="Where the session stands: its state, spend, reply and open requests.")
     def status(self) -> RawValue:
         return contracts.pack_in_full(status_of(self._state))
 
     def _observe(self) -> State:
-        info = workflow.info()
-        machine.observe(
-            self._state,
-            workflow.now(),
-            HistorySize(info.get_current_history_length(), info.get_current_history_size()),
-            new_run_suggested=info.is_continue_as_new_suggested(),
-            cancelled=workflow.cancellation_reason() is not None,
-        )
+        info, cancelled = self._info, workflow.cancellation_reason() is not None
+        # It is asked some thirty times in each workflow task, and all the rest changes only with these.
+        if (moment := (workflow.time_ns(), info.get_current_history_length(), cancelled)) != self._observed:
+            self._observed, suggested = moment, info.is_continue_as_new_suggested()
+            history = HistorySize(info.get_current_history_length(), info.get_current_history_size())
+            machine.observe(self._state, workflow.now(), history, new_run_suggested=suggested, cancelled=cancelled)
         return self._state
 
     def _current(self) -> State:
@@ -126,7 +126,8 @@ class AgentSession(Handlers):
     @workflow.init
     @one_argument
     def __init__(self, payload: RawValue = NOTHING, *extra: object) -> None:
-        info, given = workflow.info(), read(payload, extra)
+        info = self._info = workflow.info()
+        given = read(payload, extra)
         run = Run(workflow.now(), lambda: workflow.random().random(), format_1=True)
         if info.continued_run_id and isinstance(given, dict) and "continues" in given:
             self._state = State.resumed(contracts.unpack(Continuation, payload).continues, run)

@@ -7,6 +7,7 @@ uses; their codec still applies.
 import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import Field
@@ -348,13 +349,15 @@ class Activity(Generic[In, Out]):
     """The JSON has no tag: an outcome is the first of these whose required fields it has."""
 
     def outcome_type(self, written: Json) -> type[Out]:
-        def fits(kind: type[Out]) -> bool:
-            return all((f.alias or name) in written for name, f in kind.model_fields.items() if f.is_required())
-
-        return next(filter(fits, self.gives), self.gives[-1])
+        return next((kind for kind in self.gives if _required(kind) <= written.keys()), self.gives[-1])
 
     def outcome(self, value: RawValue) -> Out:
         return unpack(self.outcome_type(json.loads(value.payload.data)), value)
+
+
+@cache
+def _required(kind: type[Wire]) -> set[str]:
+    return {field.alias or name for name, field in kind.model_fields.items() if field.is_required()}
 
 
 OPEN_SESSION = Activity("sojourn.open_session", OpenTask, (OpenReceipt,))

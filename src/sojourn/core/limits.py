@@ -39,7 +39,8 @@ class Limits(Given):
 
     def over(self, base: "Limits") -> "Limits":
         """`base`, with the fields that were given here in place of its own."""
-        return base.model_copy(update={name: getattr(self, name) for name in self.model_fields_set})
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return base.model_copy(update=given) if given else base
 
     def spelled_out(self) -> "Limits":
         """The same limits with every field given, so that they owe nothing to the defaults."""
@@ -81,7 +82,7 @@ class Spend(Wire):
         return self.prompt_tokens + self.output_tokens
 
     def __add__(self, other: Self) -> "Spend":
-        return Spend(**{name: round(value + getattr(other, name), 10) for name, value in self})
+        return Spend(**{name: round(value + getattr(other, name), 10) for name, value in vars(self).items()})
 
 
 class Allowance(Wire):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
@@ -49,6 +50,7 @@ class Price(Given):
 FREE = Price.model_construct(input=0, output=0, web_search=0)
 
 
+@lru_cache(256)
 def total(*prices: Price, times: float = 1) -> Price:
     """The price of having each of the models handle the same tokens. `times` scales all but the searches."""
     longer = min((price.long_prompts[0] for price in prices if price.long_prompts), default=None)

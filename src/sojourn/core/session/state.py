@@ -317,13 +317,10 @@ class State:
 
     @property
     def deadline(self) -> datetime | None:
-        given, profile = self.session.input, self.session.profile
+        given = self.session.input
         if given and given.origin and given.origin.deadline:
             return given.origin.deadline
-        # The clock asks at every event, and building `limits` is seldom needed.
-        plain = "time" not in self.budget.overrides.model_fields_set
-        time = (profile.limits if profile and plain else self.limits).time
-        return self.session.started_at + time if time else None
+        return self.session.started_at + time if (time := self.limits.time) else None
 
     @property
     def urgent(self) -> bool:

@@ -3,8 +3,9 @@
 The same entries always give the same messages, and more entries only ever add to the end.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from sojourn.core.boundary import Rules
 from sojourn.core.brief import Content, Message, Opening
@@ -53,13 +54,28 @@ class _Since:
     said: list[tuple[str, Content | None]] = field(default_factory=list)
 
 
-def render(opening: Opening, entries: Iterable[Entry], private: Mapping[str, Content]) -> Transcript:
-    """`private` holds the scratch and sensitive results that may be shown, by blob."""
+@dataclass
+class Bookmark:
+    """A window as rendered up to one of its replies. Nothing before a reply changes, so the next rendering starts there."""
+
+    position: int = 0
+    before: tuple[Transcript, _Since] | None = None
+
+
+def render(
+    opening: Opening, entries: Sequence[Entry], private: Mapping[str, Content], bookmark: Bookmark | None = None
+) -> Transcript:
+    """`private` holds the scratch and sensitive results that may be shown, by blob. The bookmark is moved on."""
     transcript, since = Transcript(list(opening.messages), 0, opening.tokens), _Since()
     rules = opening.brief.boundary.rules
+    if bookmark and bookmark.before and bookmark.position <= entries[-1].position:
+        transcript, since = _copied(*bookmark.before)
+        entries = entries[bisect_left(entries, bookmark.position, key=lambda entry: entry.position) :]
     for entry in entries:
         match event := entry.event:
             case Replied():
+                if bookmark and entry.position > bookmark.position:
+                    bookmark.position, bookmark.before = entry.position, _copied(transcript, since)
                 _answer(transcript, since, rules)
                 if any(block["type"] not in THINKING for block in event.blocks):
                     transcript.messages.append({"role": "assistant", "content": event.blocks})
@@ -79,6 +95,10 @@ def render(opening: Opening, entries: Iterable[Entry], private: Mapping[str, Con
                 since.said.append((prompts.section("notice", prompts.authorized(event.grants, event.purpose)), None))
     _answer(transcript, since, rules)
     return transcript
+
+
+def _copied(transcript: Transcript, since: _Since) -> tuple[Transcript, _Since]:
+    return replace(transcript, messages=list(transcript.messages)), replace(since, said=list(since.said))
 
 
 def message_in(entry: Entry, event: Received) -> Message:

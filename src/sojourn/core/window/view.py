@@ -26,7 +26,7 @@ from sojourn.core.events import (
 )
 from sojourn.core.requests import Request
 from sojourn.core.text import clip, preview, size, to_json
-from sojourn.core.window.transcript import THINKING, Transcript, message_in, render
+from sojourn.core.window.transcript import THINKING, Bookmark, Transcript, message_in, render
 from sojourn.core.wire import Json
 from sojourn.core.workspace import WorkspaceState
 
@@ -44,6 +44,8 @@ class View:
     entries: Sequence[Entry]
     """From the one that opened the window."""
     private: Mapping[str, Content] = field(default_factory=dict)
+    bookmark: Bookmark | None = field(default=None, compare=False)
+    """Shared by the views of one live window."""
 
     @property
     def opened_by(self) -> Started | Summarised | Reopened:
@@ -57,7 +59,7 @@ class View:
 
     @cached_property
     def transcript(self) -> Transcript:
-        return render(self.opening, self.entries, self.private)
+        return render(self.opening, self.entries, self.private, self.bookmark)
 
     @cached_property
     def brief(self) -> Brief:
