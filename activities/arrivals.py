@@ -11,7 +11,6 @@ from sojourn.core.events import Decided, Event, Interrupted, Launched, Returned
 
 from .approvals import ToolCall
 from .deployment import Deployment
-from .file_limits import FileLimits
 from .launches import mailbox_of, recognise_secrets
 from .slots import SlotWriter
 from .tool_call import CallAttempt
@@ -49,7 +48,7 @@ async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) 
     launch = next((each for each in view.in_step(Launched) if each.call == call.id), None)
     if launch and launch.decoded:
         call = replace(call, arguments=launch.decoded, decoded=True)
-    attempt = CallAttempt(call, ToolTask(slot=writer.slot, call=call.id, effect=event.effect), writer, redactor)
+    attempt = CallAttempt(deployment, writer, ToolTask(slot=writer.slot, call=call.id, effect=event.effect), call)
     max_bytes = (agent.window if agent else Window()).max_result_bytes
     if result is None and event.awaited == "missing":
         return await attempt.returned(event.status, event.content, max_bytes, awaited="missing")
@@ -61,7 +60,7 @@ async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) 
         await recognise_secrets(writer, launch, content.text)
     content = content.model_copy(update={"text": redactor.text(content.text)})
     if agent:
-        content = await FileLimits.of(deployment, agent.name).sendable(content)
+        content = await attempt.sendable(content)
     return await attempt.returned(
         "failed" if result and result.error else "ok",
         noting_rollback(view, event, content),

@@ -20,6 +20,7 @@ from sojourn.core.wire import Wire
 from sojourn.store import Store, StoreUnavailable
 
 from .batches import plan_batch, run_batch
+from .closing import clean_up, close_session
 from .compaction import summarise
 from .content import logger
 from .deployment import Deployment
@@ -28,7 +29,8 @@ from .hooks import notify_hooks
 from .judges import judge
 from .outlining import keep_outline
 from .queueing import queue, sweep
-from .records import clean_up, close_session, record, reopen_window
+from .records import record
+from .reopening import reopen_window
 from .retrying_store import RetryingStore
 from .session_check import check_session
 from .slots import Fatal, NotReady, SlotWriter

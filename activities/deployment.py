@@ -83,8 +83,14 @@ class Deployment:
 
     def has_hooks(self, boundary: Boundary) -> bool | None:
         """Unlike `hooks`, this does not need the agents, so a session whose agent is gone can still close."""
-        served = self.app.agents
-        return any(served[name].hooks for name in (*boundary.ancestors, boundary.agent) if name in served) or None
+        return any(agent.hooks for agent in self._served(boundary)) or None
+
+    def has_quotas(self, boundary: Boundary) -> bool | None:
+        """It runs none of the team's code."""
+        return any(agent.quotas for agent in self._served(boundary)) or None
+
+    def _served(self, boundary: Boundary) -> list[Agent]:
+        return [self.app.agents[name] for name in (*boundary.ancestors, boundary.agent) if name in self.app.agents]
 
     def workspace_rule(self, boundary: Boundary) -> WorkspaceRule:
         """For a session whose agent has a workspace."""

@@ -76,9 +76,7 @@ class FileLimits:
 
     async def sendable(self, content: Content) -> Content:
         """With a note in place of each file that no request could hold."""
-        if not content.files:
-            return content
-        checked = [(file, await asyncio.to_thread(self._excess, [file.block])) for file in content.files]
+        checked = [(file, await asyncio.to_thread(self._excess, [file.block])) for file in content.files or ()]
         notes = [f"[A file was left out: {excess}. Ask for a part of it.]" for _, excess in checked if excess]
         text, kept = "\n\n".join(filter(None, [content.text, *notes])), [file for file, excess in checked if not excess]
         return content.model_copy(update={"text": text, "files": kept or None})

@@ -12,8 +12,8 @@ from sojourn.core.errors import Refused
 from sojourn.core.events import Launched
 from sojourn.core.requests import Gate
 from sojourn.core.text import clip, preview
-from sojourn.journal.keys import ResultKey
 from sojourn.journal.mailbox import Address, Mailbox, Result, callback_path
+from sojourn.journal.result_keys import ResultKey
 
 from .approvals import ToolCall
 from .content import Redactor

@@ -32,12 +32,6 @@ def _agents_of(boundary: Boundary) -> list[str]:
     return list(dict.fromkeys((*boundary.ancestors, boundary.agent)))
 
 
-def has_quotas(deployment: Deployment, boundary: Boundary) -> bool | None:
-    """It runs none of the team's code, and needs no agent."""
-    served = deployment.app.agents
-    return any(served[name].quotas for name in _agents_of(boundary) if name in served) or None
-
-
 async def caps_for(deployment: Deployment, boundary: Boundary) -> dict[PoolId, Caps]:
     """In the order of drawing. An agent with any quota counts in both of its owner's pools, capped there or not."""
     caps: dict[PoolId, Caps] = {}
@@ -73,7 +67,7 @@ async def _quotas_of(deployment: Deployment, agent: Agent, boundary: Boundary) -
 async def hold(deployment: Deployment, writer: SlotWriter, usd: float, choice: Choice) -> ModelFailure | None:
     """Hold a call's whole reservation in each of its pools, or say why the call cannot be made now."""
     boundary, slot = writer.view.boundary, writer.slot
-    if not (boundary.budget or has_quotas(deployment, boundary)):
+    if not (boundary.budget or deployment.has_quotas(boundary)):
         return None
     try:
         pools = {pool: caps for pool, caps in (await caps_for(deployment, boundary)).items() if pool.unit == "usd"}
@@ -105,7 +99,7 @@ async def hold(deployment: Deployment, writer: SlotWriter, usd: float, choice: C
 async def settle(deployment: Deployment, writer: SlotWriter, task: ModelTask, entry: Entry) -> None:
     """Charge what the entry says, and free the rest of what was held."""
     boundary = writer.view.boundary
-    if boundary.budget or has_quotas(deployment, boundary):
+    if boundary.budget or deployment.has_quotas(boundary):
         pools = writer.drawn_on or all_pools(boundary, "usd")
         cost = await cost_of(writer.journal, entry)
         settled = partial(Pool.settle, journal=task.slot.journal, position=task.slot.position, cost=cost)

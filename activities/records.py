@@ -1,25 +1,17 @@
-"""The activities that only write: the workflow's own events, a reopened window, and a session's end."""
+"""Writing the workflow's own events to the journal."""
 
-from datetime import UTC, datetime
 from functools import partial
 
 from sojourn.agent.rules import Window
-from sojourn.core.contracts import CleanUpTask, CloseReceipt, CloseTask, Receipt, RecordReceipts, RecordTask, ReopenTask
+from sojourn.core.contracts import Receipt, RecordReceipts, RecordTask
 from sojourn.core.errors import Refused
-from sojourn.core.events import Closed, Event, Ignored, Notice, Received, Reopened, Returned
-from sojourn.core.window import messages, openings, prompts
-from sojourn.core.window.view import View
-from sojourn.core.wire import Json, Wire
-from sojourn.journal.cards import Cards
-from sojourn.journal.checkpoints import at_checkpoint
-from sojourn.journal.journal import Journal
+from sojourn.core.events import Event, Ignored, Notice, Received, Returned
+from sojourn.core.window import prompts
 from sojourn.journal.threads import Threads
-from sojourn.store import Store
 
 from . import arrivals
 from .approvals import ToolCall
 from .content import fitted, fitted_message
-from .deployed_tools import DeployedTools
 from .deployment import Deployment
 from .file_limits import FileLimits
 from .hooks import Hooks, is_notified
@@ -81,73 +73,3 @@ async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> 
         return Ignored(operation="message", by=event.by, reason=str(problem))
     content.inputs = await kept_as_inputs(writer, sent) or None
     return Received(by=event.by, id=event.id, content=await fitted_message(writer, content, agent))
-
-
-async def reopen_window(deployment: Deployment, writer: SlotWriter, task: ReopenTask) -> Receipt:
-    return Receipt(link=(await writer.fill(partial(_reopened, deployment, writer.journal, writer.view, task))).link)
-
-
-async def _with_fewer_files(limits: FileLimits, view: View) -> list[Json]:
-    """If the API has refused files that seem to fit, first those that the model has seen go, and then the rest."""
-    conversation = openings.to_copy(view).messages
-    if await limits.trimmed(view, view.transcript.messages):
-        # Without its scratch and sensitive results, it may fit already.
-        return await limits.trimmed(view, conversation) or conversation
-    unseen = len(messages.unseen_files(conversation))
-    keep = unseen if unseen < len(messages.files_in(conversation)) else 0
-    return messages.without_files(conversation, view.boundary.rules, keep=keep)
-
-
-async def _reopened(deployment: Deployment, journal: Journal, now: View, task: ReopenTask) -> Reopened:
-    if task.without == "old_tools":
-        setup = await DeployedTools(deployment, now.boundary).window_setup(now.brief.reports)
-        return Reopened(without=task.without, opening=setup.reopening(now))
-    if task.checkpoint is None:
-        edited = openings.to_copy(now).messages if task.without else None
-        if task.without == "files":
-            edited = await _with_fewer_files(FileLimits.of(deployment, now.boundary.agent), now)
-        return Reopened(without=task.without, opening=openings.copied(now, now.brief, edited=edited))
-    then = await at_checkpoint(journal, task.checkpoint, task.slot.position)
-    brief, parts = openings.gone_back(then.view, now, "rewound")
-    # Messages that the model has yet to read come along, unless the checkpoint already has them.
-    had = {said.id for said in brief.unanswered}
-    unread = [said for said in now.brief.unread if said.id not in had]
-    brief.unanswered, brief.unseen = [*brief.unanswered, *unread], brief.unseen + len(unread)
-    parts += [(prompts.message(said, brief.boundary.rules), said.content) for said in unread]
-    brief.await_inputs(each for said in unread for each in said.content.inputs or ())
-    return Reopened(checkpoint=task.checkpoint, opening=openings.copied(then.view, brief, parts))
-
-
-async def close_session(deployment: Deployment, writer: SlotWriter, task: CloseTask) -> CloseReceipt:
-    async def closed() -> Closed:
-        free_text = deployment.redactor.json(task.status.model_dump(include={"detail", "purpose"}))
-        return Closed(status=task.status.model_copy(update=free_text))
-
-    entry, view = await writer.fill(closed, harmless=True), writer.view
-    await _end(deployment, writer.journal, entry.header.at, task.status.stop_reason, entry.position)
-    return CloseReceipt(link=entry.link, notify=deployment.has_hooks(view.boundary), suspects=view.suspects or None)
-
-
-async def clean_up(deployment: Deployment, store: Store, task: CleanUpTask) -> Wire:
-    """It decodes no entry, since a damaged one may be why the session has no close."""
-    journal, card = Journal(store, task.journal), await Cards(store).get(task.journal)
-    if card is None and await store.get(journal.key(0)) is None:
-        raise journal.missing(0)
-    if card and card.closed_at and card.close_entry and await store.get(journal.key(card.close_entry + 1)) is None:
-        # The journal does end in a close, as after a Temporal reset of a session that had finished.
-        await _end(deployment, journal, card.closed_at, card.stop_reason, card.close_entry)
-    else:
-        await _end(deployment, journal, datetime.now(UTC), task.stop_reason, None)
-    if card:
-        await deployment.usage.close_account(card)
-    return Wire()
-
-
-async def _end(
-    deployment: Deployment, journal: Journal, at: datetime, stop_reason: str | None, entry: int | None
-) -> None:
-    """The card comes first: a late writer that finds it open leaves its temporary blobs for this to delete."""
-    await Cards(journal.store).mark_closed(journal.name, at, stop_reason, entry)
-    await journal.delete_temporary()
-    deployment.windows.forget(journal)
-    await deployment.workspaces.discard(journal.prefix)

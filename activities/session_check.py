@@ -2,7 +2,6 @@
 
 from temporalio.client import Client, WorkflowContinuedAsNewError, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.core import contracts
@@ -24,8 +23,8 @@ async def check_session(client: Client, session: JournalId) -> SessionOutcome:
                 run = await client.get_workflow_handle(run.id, run_id=continued.new_execution_run_id).describe()
         return SessionOpen(run=run.run_id)
     except WorkflowFailureError as failure:
-        if isinstance(failure.cause, ApplicationError) and failure.cause.details:
-            return SessionClosed(status=Status.model_validate(failure.cause.details[0]))
+        if status := contracts.status_in_failure(failure):
+            return SessionClosed(status=status)
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise

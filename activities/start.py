@@ -29,7 +29,6 @@ from .deployment import Deployment
 from .file_limits import FileLimits
 from .hooks import Hooks
 from .messages import read_message
-from .quotas import has_quotas
 from .slots import Fatal, SlotWriter
 from .workspaces.preparation import SetupFailed, check_fit, copied_inputs, kept_as_inputs, with_workspace
 
@@ -60,7 +59,7 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
         goal=boundary.goal and clip(boundary.goal, 500),
         rounds=agent.goal.rounds if agent.goal else DEFAULT_ROUNDS * bool(boundary.goal),
         drift_every=agent.goal and agent.goal.drift_every,
-        has_quotas=has_quotas(deployment, boundary),
+        has_quotas=deployment.has_quotas(boundary),
         failover=deployment.failover,
         indexes_expiry=deployment.indexes_expiry or None,
     )

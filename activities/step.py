@@ -29,6 +29,7 @@ from sojourn.core.pricing import context_tokens
 from sojourn.core.reports import Report
 from sojourn.core.text import PREVIEW_BYTES, clean_json, clip, fingerprint, size, to_json
 from sojourn.core.window import prompts
+from sojourn.core.window.messages import files_in
 from sojourn.core.window.view import View, freshness
 from sojourn.core.wire import Json, explain
 
@@ -39,7 +40,6 @@ from .fallback import choose
 from .file_limits import FileLimits
 from .hooks import Hooks
 from .model_request import Prompt, Response, ask_model, failed, fill_or_seal, reservation_for
-from .quotas import has_quotas
 from .slots import SlotWriter
 from .workspaces.preparation import SetupFailed, catch_up
 
@@ -67,7 +67,7 @@ async def call_model(deployment: Deployment, writer: SlotWriter, task: ModelTask
         next_prompt=Allowance(usd=round(next_prompt.prompt_usd, 6), tokens=next_prompt.prompt_tokens),
         window_tokens=reply.context_tokens,
         unfinished=reply.unfinished or None,
-        has_quotas=has_quotas(deployment, writer.view.boundary),
+        has_quotas=deployment.has_quotas(writer.view.boundary),
     )
     if not reply.ends_turn:
         return kept
@@ -105,7 +105,8 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
             return due
         if outdated := sorted({result.tool for result in view.in_step(Returned) if result.outdated}):
             return failed(task, "old_tools", clip(f"A deploy has removed or changed {', '.join(outdated)}.", 1_000))
-        if await FileLimits.of(deployment, agent.name).trimmed(view, view.transcript.messages):
+        conversation = view.transcript.messages
+        if files_in(conversation) and await FileLimits.of(deployment, agent.name).trimmed(view, conversation):
             return failed(task, "files", "The window has more files than one request can hold.")
     elif not task.seal and (choice := choose(agent, task, view)).fallback != view.last_fallback:
         return failed(task, "thinking", f"{choice.model.name} cannot finish a reply that another model began.")

@@ -5,7 +5,6 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any, Literal
 
 from sojourn.agent.exceptions import OutcomeUnknown, ToolError
@@ -47,9 +46,9 @@ from .workspaces.tools import Bash, CutShort, WorkspaceTool
 
 async def call_tool(deployment: Deployment, writer: SlotWriter, task: ToolTask) -> ToolOutcome:
     call = ToolCall.named(writer.view, task.slot.journal.run, task.call)
-    attempt = CallAttempt(call, task, writer, deployment.redactor)
-    produce = partial(attempt.seal if task.seal else attempt.run, deployment)
-    entry = await writer.fill(produce, harmless=task.effect == "read" and not task.seal)
+    attempt = CallAttempt(deployment, writer, task, call)
+    harmless = task.effect == "read" and not task.seal
+    entry = await writer.fill(attempt.seal if task.seal else attempt.run, harmless=harmless)
     match event := entry.event:
         case Returned():
             if event.awaited:
@@ -70,22 +69,26 @@ async def call_tool(deployment: Deployment, writer: SlotWriter, task: ToolTask) 
 
 @dataclass(frozen=True)
 class CallAttempt:
-    call: ToolCall
-    task: ToolTask
+    deployment: Deployment
     writer: SlotWriter
-    redactor: Redactor
+    task: ToolTask
+    call: ToolCall
     workspace: OpenWorkspace | None = None
     """If what the call does to it is to be kept."""
     outdated: bool = False
 
-    async def run(self, deployment: Deployment) -> Event:
-        checker, name = CallChecker(deployment, self.writer), self.call.name
+    @property
+    def redactor(self) -> Redactor:
+        return self.deployment.redactor
+
+    async def run(self) -> Event:
+        checker, name = CallChecker(self.deployment, self.writer), self.call.name
         tool = await checker.tools.find(name)
         outdated = checker.tools.is_outdated(self.writer.view.opening, name, tool)
-        return await replace(self, outdated=outdated)._run(deployment, checker, tool)
+        return await replace(self, outdated=outdated)._run(checker, tool)
 
-    async def _run(self, deployment: Deployment, checker: CallChecker, tool: BaseTool | None) -> Event:
-        call, writer, view = self.call, self.writer, self.writer.view
+    async def _run(self, checker: CallChecker, tool: BaseTool | None) -> Event:
+        deployment, call, writer, view = self.deployment, self.call, self.writer, self.writer.view
         agent = deployment.agent(view.boundary.agent)
         max_bytes = agent.window.max_result_bytes
         try:
@@ -103,9 +106,8 @@ class CallAttempt:
                 return Held(call=call.id, tool=call.name, gate=gate)
         except Refused as problem:
             return await self.returned("refused", str(problem), max_bytes)
-        files = FileLimits.of(deployment, agent.name)
         if recorded := await deployment.recorded_result(call.id, tool, call.arguments):
-            content, stale_at = await files.sendable(recorded.content), tool.fresh_for and recorded.at + tool.fresh_for
+            content, stale_at = await self.sendable(recorded.content), tool.fresh_for and recorded.at + tool.fresh_for
             returned = replace(self, call=call).returned
             return await returned(recorded.status, content, max_bytes, tool.classification, stale_at=stale_at)
         async with opened_if_any(deployment, writer) as workspace:
@@ -113,7 +115,7 @@ class CallAttempt:
                 await workspace.sandbox()  # While files that cannot be restored still mean that nothing began.
             await writer.begin()
             if tool.effect == "once" and await writer.claim(nonce := secrets.token_hex(8)) != nonce:
-                return await self.seal(deployment)
+                return await self.seal()
             context = call.context(view.boundary, deployment.deps(agent), workspace)
             context = replace(context, callback=launches.callback_url(deployment.public_url, writer, call.id))
             if tool.built_in:
@@ -125,10 +127,10 @@ class CallAttempt:
                     max_result_bytes=max_bytes,
                 )
             attempt = replace(self, call=call, workspace=None if tool.effect == "read" else workspace)
-            running = attempt._invoke(tool, context, max_bytes, files)
+            running = attempt._invoke(tool, context, max_bytes)
             return await telemetry.execute_tool(view.boundary, call.name, call.id, running)
 
-    async def seal(self, deployment: Deployment) -> Interrupted:
+    async def seal(self) -> Interrupted:
         """The attempt left no entry. Only a `once` call leaves a claim, which shows whether it had begun."""
         once = self.task.effect == "once"
         if await self.writer.claim(SEALED) == SEALED if once else self.task.seal == "not_begun":
@@ -136,7 +138,7 @@ class CallAttempt:
             return Interrupted(call=call.id, tool=call.name, cause="not_begun", detail="The call never began.")
         call = self.call
         with suppress(Refused, NotReady):  # A person is then shown the arguments as the model wrote them.
-            tools = DeployedTools(deployment, self.writer.view.boundary)
+            tools = DeployedTools(self.deployment, self.writer.view.boundary)
             if acts(self.task.effect) and (tool := await tools.find(call.name)):
                 call = call.decoded_for(tool)
         interrupted = replace(self, call=call)._interrupted
@@ -144,13 +146,13 @@ class CallAttempt:
             return await interrupted("stopped", "The session ended before the call returned.")
         return await interrupted("lost", "The call was interrupted before it returned.")
 
-    async def _invoke(self, tool: BaseTool, context: ToolContext, max_bytes: int, files: FileLimits) -> Event:
+    async def _invoke(self, tool: BaseTool, context: ToolContext, max_bytes: int) -> Event:
         call, redactor, sensitive = self.call, self.redactor, tool.classification == "sensitive"
 
         async def returned(status: CallStatus, said: Content | str, **fields: Any) -> Event:
             expected = "awaited" in fields or (launches.has_read_url(context) and not self._is_doubtful(status))
             if expected and (early := await launches.mailbox_of(self.writer, call.id).seal()):
-                said = await files.sendable(launches.followed_by(self._content(said), early, redactor))
+                said = await self.sendable(launches.followed_by(self._content(said), early, redactor))
                 fields |= {"awaited": "arrived", "by": early.by, "delivery": early.id}
             return await self.returned(status, said, max_bytes, tool.classification, **fields)
 
@@ -179,7 +181,7 @@ class CallAttempt:
             if value.event:
                 return value.event(call=call.id, tool=call.name, **value.fields)
             # A built-in bounds its own text, and one that pages a result must not be cut short in turn.
-            return await self._kept("ok", await files.sendable(value.content), value.classification, **value.fields)
+            return await self._kept("ok", await self.sendable(value.content), value.classification, **value.fields)
         if isinstance(value, Later):
             try:
                 launched = await launches.launched(self.writer, redactor, call, tool, value)
@@ -188,7 +190,7 @@ class CallAttempt:
                 said = "Its result from outside is not awaited." if isinstance(problem, OverLimit) else str(problem)
                 return await returned("stopped", said, awaited="missing")
         try:
-            content = await files.sendable(await from_result(value, redactor.secrets))
+            content = await self.sendable(await from_result(value, redactor.secrets))
         except Refused as problem:
             return await returned("raised", f"The call ran, but its result was dropped: {problem}")
         return await returned("ok", content, stale_at=tool.fresh_for and datetime.now(UTC) + tool.fresh_for)
@@ -216,6 +218,10 @@ class CallAttempt:
         content = call.noting_edit(content, max_bytes)
         content = await fitted(self.writer, content, max_bytes, temporary=classification != "evidence")
         return await self._kept(status, content, classification, **fields)
+
+    async def sendable(self, content: Content) -> Content:
+        agent = self.writer.view.boundary.agent
+        return await FileLimits.of(self.deployment, agent).sendable(content) if content.files else content
 
     def _is_doubtful(self, status: CallStatus) -> bool:
         """An error result would say that nothing happened, and the model would call again under a new key."""

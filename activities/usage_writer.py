@@ -56,7 +56,7 @@ class UsageWriter:
         boundary, posted = view.opening.brief.boundary, self._posted.setdefault(journal.run, set())
         if ends_window and self._in_trouble:
             posted.clear()
-        earlier = view.entries if ends_window else _latest(view)
+        earlier = view.entries if ends_window else _latest(view, posted)
         entries = {each.position: each for each in (*earlier, entry) if each.position not in posted}
         charges = list(charges_in(entries.values(), journal, boundary.agent, boundary.owner))
         posted.update(entries)
@@ -127,7 +127,8 @@ class UsageWriter:
         return self._in_background(self._ledger.fold(tab)) if saved else None
 
 
-def _latest(view: View) -> list[Entry]:
+def _latest(view: View, posted: set[int]) -> list[Entry]:
     """The last reply, and the entries so near it that their charges may not have been stored."""
     since = (view.step or view.entries)[0].header.at - timedelta(seconds=GATHER_SECONDS + WAIT_SECONDS)
-    return [*takewhile(lambda entry: entry.header.at >= since, reversed(view.entries))][::-1]
+    recent = takewhile(lambda entry: entry.header.at >= since, reversed(view.entries))
+    return [*takewhile(lambda entry: entry.header.kind != "reply" or entry.position not in posted, recent)][::-1]

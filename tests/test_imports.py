@@ -59,8 +59,9 @@ PURE = {
     ),
     *("hashlib", "itertools", "json", "math", "operator", "re", "textwrap", "typing", "unicodedata", "urllib.parse"),
 }
+TEMPORALS_VALUES = {"temporalio.common", "temporalio.api.common", "temporalio.exceptions"}
 MAY_IMPORT = {
-    "core": {*PURE, "sojourn.core", "pydantic", "pydantic_core", "temporalio.common", "temporalio.api.common"},
+    "core": {*PURE, "sojourn.core", "pydantic", "pydantic_core", *TEMPORALS_VALUES},
     "workflows": {*PURE, "sojourn.core", "sojourn.workflows", "asyncio", "inspect", "temporalio"},
 }
 NOT_NEEDED = {"pytest", "mypy_boto3_s3", "mypy_boto3_sqs"}  # Loaded only by pytest itself, or by a type checker.

@@ -161,8 +161,8 @@ class ActionRunner:
         try:
             return SessionClosed(status=contracts.unpack(Status, self._children.pop(action.id).result()))
         except ChildWorkflowError as error:
-            if isinstance(error.cause, ApplicationError) and error.cause.details:
-                return SessionClosed(status=Status.model_validate(error.cause.details[0]))
+            if status := contracts.status_in_failure(error):
+                return SessionClosed(status=status)
             return SessionLost()
 
     def _publish(self, action: actions.Publish) -> None:

@@ -109,6 +109,6 @@ async def _attend(child: workflow.ChildWorkflowHandle[None, RawValue]) -> Status
         await asyncio.gather(child, return_exceptions=True)
         raise
     except ChildWorkflowError as error:
-        if isinstance(error.cause, ApplicationError) and error.cause.details:
-            return Status.model_validate(error.cause.details[0])
+        if status := contracts.status_in_failure(error):
+            return status
         raise

@@ -35,7 +35,7 @@ class Quick:
         if event in REFUSED_EVENTS and self._testing:
             self._refused = True
             if signal.getitimer(signal.ITIMER_REAL)[0] > GRACE_SECONDS:
-                signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
+                signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS, GRACE_SECONDS)  # Again, if the loop swallows it.
             raise PermissionError(f"--quick allows no {event}")
 
     @pytest.hookimpl(wrapper=True)

@@ -11,9 +11,9 @@ from sojourn import AppError, Approval, Complete, Later, OutcomeUnknown, Report,
 from sojourn.core.brief import Content
 from sojourn.core.errors import SojournError
 from sojourn.core.session.details import details
-from sojourn.journal import keys
-from sojourn.journal.keys import ResultKey
+from sojourn.journal import result_keys
 from sojourn.journal.mailbox import Gone, Mailbox, Result, called_back
+from sojourn.journal.result_keys import ResultKey
 from sojourn.runtime.upkeep import sweep_unclaimed
 from sojourn.testing import ScriptedModel, call, say, together
 from tests.sessions.support import events
@@ -341,12 +341,12 @@ def test_an_unclaimed_result_is_kept_for_a_day(virtual, desk, outside, age, take
     virtual.sleep(age)
     assert outside.key("Late.") == ("duplicate" if taken else "kept")
     assert given(desk, outside.start(JOB, DONE)) == ("Early." if taken else "Late.", False)
-    assert not virtual.store.keys(keys.UNCLAIMED)
+    assert not virtual.store.keys(result_keys.UNCLAIMED)
 
 
 def test_a_worker_deletes_an_unclaimed_result_within_the_hour_after(virtual, outside, monkeypatch):
     monkeypatch.setattr("sojourn.runtime.upkeep.datetime", type("Clock", (), {"now": lambda _: virtual.loop.now()}))
-    monkeypatch.setattr(keys, "_PAGE", 2)
+    monkeypatch.setattr(result_keys, "_PAGE", 2)
     virtual.loop.create_task(sweep_unclaimed(virtual.store))
     for key in "abcde":
         outside.key("Old.", key=key)

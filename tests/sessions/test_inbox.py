@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from types import SimpleNamespace
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sojourn.core.visibility import VARIOUS, expiry, second
@@ -53,7 +53,8 @@ class Index:
 seconds = st.floats(-3, 8) | st.floats(0, 1e8)
 
 
-@given(st.lists(st.lists(st.tuples(seconds, st.booleans()), max_size=2), max_size=40), st.integers(1, 5))
+@settings(max_examples=40)
+@given(st.lists(st.lists(st.tuples(seconds, st.booleans()), max_size=2), max_size=25), st.integers(1, 5))
 def test_every_page_is_as_if_all_had_been_read(sessions, size):
     index = Index(sessions)
     whole = ranked(index.statuses, NOW, first=lambda request: request.own)

@@ -12,8 +12,8 @@ from sojourn.core.operations import approves, may_decide
 from sojourn.core.pools import Pool
 from sojourn.core.session import calls, clock, closing, family, jobs, operations, queueing, state
 from sojourn.core.window.view import View
-from sojourn.journal.keys import ResultKey
 from sojourn.journal.mailbox import Mailbox
+from sojourn.journal.result_keys import ResultKey
 from sojourn.usage.days import Day
 
 
@@ -48,7 +48,7 @@ BUGS = {
     "sealing ignores the claim": Bug(
         tool_call.CallAttempt.seal, "await self.writer.claim(SEALED) == SEALED", "True", "no effect twice", 126
     ),
-    "anyone may approve": Bug(may_decide, "named is None", "True", "no call unapproved", 350),
+    "anyone may approve": Bug(may_decide, "named is None", "True", "no call unapproved", 771),
     "an edit is ignored": Bug(
         approvals.ToolCall.named.__func__, "edits[-1] if edits else ", "", "no call unapproved", 11
     ),
@@ -83,7 +83,7 @@ BUGS = {
         "if ended := await self._returned():\n        await self.delete()\n",
         "if ended := None:\n",
         "no result lost",
-        508,
+        523,
     ),
     "a result that came first under its key is left there": Bug(
         ResultKey.claim, "await self._unclaimed(now)", "None", "a result wakes", 39
@@ -107,7 +107,7 @@ BUGS = {
     ),
     "a queued session works": Bug(queueing.may_work, "and not standing.queued ", "", "no more at work than places", 3),
     "a turn is called only once": Bug(
-        line._sweep, "for stake in seen.called]", "for stake in ()]", "goes on by itself", 83
+        line._sweep, "for stake in seen.called]", "for stake in ()]", "goes on by itself", 483
     ),
     "a stop waits for a damaged journal": Bug(jobs._pause, "+= urgent", "+= 0", "a stop stops", 2),
 }

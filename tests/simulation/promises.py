@@ -11,7 +11,7 @@ from sojourn.core.events import Launched, Received, Returned
 from sojourn.core.limits import Spend
 from sojourn.core.session.actions import RunActivity, StartChild
 from sojourn.journal.journal import Journal
-from sojourn.journal.keys import KEPT_FOR
+from sojourn.journal.result_keys import KEPT_FOR
 from sojourn.usage.ledger import Ledger
 from tests.activities import MemoryStore
 from tests.simulation.app import OVERLAPPING

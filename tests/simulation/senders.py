@@ -6,8 +6,8 @@ from random import Random
 
 from sojourn.core.brief import Content
 from sojourn.core.entries import Unreadable
-from sojourn.journal.keys import ResultKey
 from sojourn.journal.mailbox import Gone, Mailbox, Result, called_back
+from sojourn.journal.result_keys import ResultKey
 from sojourn.store import StoreUnavailable
 from tests.simulation.workers import RUNNING, WorkersStore
 

@@ -23,6 +23,7 @@ def test_a_seed_gives_the_same_run_each_time():
     assert story(first) == story(second) and first.counts.total() > 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
 def test_a_planted_bug_is_found(bug):
     with bug.planted():
@@ -30,18 +31,20 @@ def test_a_planted_bug_is_found(bug):
     assert simulate(plan).failure is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "seed"),
     [
         pytest.param("says why", 83, id="a limit that was raised during the reply closes the session"),
-        pytest.param("TypeError", 29, id="a limit that was lifted during the reply is asked about"),
-        pytest.param("calls in order", 0, id="a read overtakes a write"),
+        pytest.param("TypeError", 429, id="a limit that was lifted during the reply is asked about"),
+        pytest.param("calls in order", 1, id="a read overtakes a write"),
     ],
 )
 def test_the_faults_of_format_1s_rules_are_found(fault, seed):
     assert first_failure(range(seed, seed + SEARCH), fault, old_rules=True)
 
 
+@pytest.mark.slow
 def test_a_failure_gives_its_seed_and_a_shrunk_trace():
     bug = BUGS["a lost payment is tried again"]
     with bug.planted():

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from sojourn.core.brief import Content
 from sojourn.core.inputs import JournalId
-from sojourn.journal import keys
-from sojourn.journal.keys import ResultKey
+from sojourn.journal import result_keys
 from sojourn.journal.mailbox import Address, Mailbox, Result
+from sojourn.journal.result_keys import ResultKey
 
 NOW = datetime.now(UTC)
 
@@ -25,9 +25,9 @@ async def test_each_early_result_goes_to_the_first_call_with_its_key(store):
         assert (await ResultKey(store, "acme", key).complete(result(key), None)).outcome == "kept"
     claims = [await ResultKey(store, "acme", "b").claim(address(call), NOW) for call in ("first", "first", "second")]
     assert claims == [True, True, False] and (await Mailbox(store, address("first")).seal()).content.text == "b"
-    assert len(await store.list(keys.UNCLAIMED)) == 2
-    await keys.sweep(store, NOW + timedelta(hours=25))
-    assert not await store.list(keys.UNCLAIMED)
+    assert len(await store.list(result_keys.UNCLAIMED)) == 2
+    await result_keys.sweep(store, NOW + timedelta(hours=25))
+    assert not await store.list(result_keys.UNCLAIMED)
 
 
 async def test_a_result_and_a_seal_that_meet_agree_on_which_came_first(store):

@@ -131,7 +131,7 @@ def test_erasing_an_owner_erases_the_results_that_no_call_has_claimed(stage):
 
 def test_a_worker_deletes_the_results_that_no_call_has_claimed_in_time(stage, monkeypatch):
     stage.run(stage.sessions.complete("a", "canary"))
-    monkeypatch.setattr("sojourn.journal.keys.KEPT_FOR", timedelta())
+    monkeypatch.setattr("sojourn.journal.result_keys.KEPT_FOR", timedelta())
     monkeypatch.setattr("sojourn.runtime.upkeep.FIRST_SWEEP_SECONDS", 0)
     stage.serve(agent())
 

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.batches.plans import Plan
@@ -61,8 +60,8 @@ class Members:
                     await visit(session)
                 return contracts.unpack(Status, await handle.result())
         except WorkflowFailureError as failure:
-            if isinstance(failure.cause, ApplicationError) and failure.cause.details:
-                return Status.model_validate(failure.cause.details[0])
+            if status := contracts.status_in_failure(failure):
+                return status
             return self._without_one(session, "stopped", "Its workflow was ended by Temporal.")
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:

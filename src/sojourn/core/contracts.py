@@ -13,6 +13,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import Field
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
 
 from sojourn.core.batches import BatchInput, BatchTask, Firing, Progress
 from sojourn.core.boundary import CallEffect, Role
@@ -394,6 +395,12 @@ def pack_in_full(model: Wire) -> RawValue:
 
 def unpack(model: type[Out], value: RawValue) -> Out:
     return model.model_validate_json(value.payload.data)
+
+
+def status_in_failure(failure: BaseException) -> Status | None:
+    """A session that closes with `error` fails its workflow, with the status as the cause's detail."""
+    cause = failure.__cause__
+    return Status.model_validate(cause.details[0]) if isinstance(cause, ApplicationError) and cause.details else None
 
 
 def _json_payload(data: bytes) -> RawValue:

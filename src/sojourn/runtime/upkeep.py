@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.core.inputs import WORKFLOW_TYPE, JournalId
-from sojourn.journal import keys
+from sojourn.journal import result_keys
 from sojourn.journal.cards import Cards
 from sojourn.store import Store
 from sojourn.usage.ledger import Ledger, Progress
@@ -32,7 +32,7 @@ async def keep_up(client: Client, store: Store) -> None:
 async def sweep_unclaimed(store: Store) -> None:
     await asyncio.sleep(FIRST_SWEEP_SECONDS)
     while True:
-        await _tried(keys.sweep(store, datetime.now(UTC)), "Deleting the results that no call has claimed")
+        await _tried(result_keys.sweep(store, datetime.now(UTC)), "Deleting the results that no call has claimed")
         await asyncio.sleep(SWEEP_SECONDS)
 
 

@@ -31,9 +31,9 @@ from sojourn.core.wire import Json, parse
 from sojourn.journal.cards import Cards
 from sojourn.journal.checkpoints import Checkpoint, checkpoints_of
 from sojourn.journal.journal import Journal
-from sojourn.journal.keys import Completion
 from sojourn.journal.pools import Balance
 from sojourn.journal.restore import restore
+from sojourn.journal.result_keys import Completion
 from sojourn.journal.survey import Survey
 from sojourn.runtime import settings
 from sojourn.runtime.connection import connect

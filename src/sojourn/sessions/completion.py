@@ -17,8 +17,8 @@ from sojourn.core.requests import ARRIVAL, Arrival
 from sojourn.core.status import Status
 from sojourn.core.text import without_callbacks
 from sojourn.core.wire import Name, Wire, parse
-from sojourn.journal.keys import Completion, ResultKey
 from sojourn.journal.mailbox import Address, Mailbox, Result
+from sojourn.journal.result_keys import Completion, ResultKey
 from sojourn.sessions.backend import Backend, describe, handle, temporal_errors
 from sojourn.sessions.statuses import journal_of
 

@@ -10,7 +10,7 @@ from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.inputs import JournalId
 from sojourn.core.wire import Wire
-from sojourn.journal import keys, stored
+from sojourn.journal import result_keys, stored
 from sojourn.journal.cards import Card
 from sojourn.memory import Memories, Scope
 from sojourn.sessions.backend import Backend
@@ -91,7 +91,9 @@ async def plan(
     if session is not None and not plan.sessions:
         plan.skipped.append(_summary(cards[0], f"it was erased on {cards[0].erased_at:%Y-%m-%d}"))
     if owner is not None:
-        plan.unclaimed = [path async for path in keys.unclaimed(backend.store, keys.unclaimed_of(owner), plan.before)]
+        plan.unclaimed = [
+            path async for path in result_keys.unclaimed(backend.store, result_keys.unclaimed_of(owner), plan.before)
+        ]
     await _add_what_remains(backend, plan, [card for card, _ in chosen.values()], owner)
     return plan
 

@@ -33,12 +33,12 @@ class FolderStore(ThreadedStore):
 
     def _get(self, key: str) -> bytes | None:
         with self._reporting(), self._unless_absent(), suppress(IsADirectoryError):
-            with open(self._path(key), "rb", buffering=0) as file:
-                return file.read()
+            return (self._root / key).read_bytes()
         return None
 
     def _create(self, key: str, data: bytes) -> bool:
-        with self._reporting(), self._draft(path := self._path(key), data) as draft:
+        path = self._root / key
+        with self._reporting(), self._draft(path, data) as draft:
             try:
                 os.link(draft, path)
             except FileExistsError:
@@ -74,10 +74,10 @@ class FolderStore(ThreadedStore):
             _sync_folder(path.parent)
 
     def _replace(self, key: str, data: bytes) -> None:
-        path = self._path(key)
+        path = self._root / key
         # The lock is held, so one name does for every draft, and the next write clears an abandoned one.
         with self._reporting(), self._draft(path, data, name="next") as draft:
-            os.replace(draft, path)
+            draft.replace(path)
 
     def _walk(self, under: str, after: str) -> Iterator[str]:
         names: list[str] = []
@@ -92,12 +92,13 @@ class FolderStore(ThreadedStore):
                 yield from self._walk(name, after)
 
     @contextmanager
-    def _draft(self, path: str, data: bytes, *, name: str = "") -> Iterator[str]:
+    def _draft(self, path: Path, data: bytes, *, name: str = "") -> Iterator[Path]:
         """A synced file holding `data`. The name that the caller gives it is synced on the way out."""
-        folder, _, base = path.rpartition("/")
-        mode, draft = self._prepare(folder), f"{folder}/.{base}~{name or secrets.token_hex(8)}"
+        folder = path.parent
+        mode = self._prepare(folder)
+        draft = folder / f".{path.name}~{name or secrets.token_hex(8)}"
         if name:
-            _unlink(draft)
+            draft.unlink(missing_ok=True)
         try:
             with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 os.fchmod(file.fileno(), mode & 0o644)
@@ -106,7 +107,7 @@ class FolderStore(ThreadedStore):
                 os.fsync(file.fileno())
             yield draft
         finally:
-            _unlink(draft)
+            draft.unlink(missing_ok=True)
         _sync_folder(folder)
 
     @contextmanager
@@ -118,15 +119,11 @@ class FolderStore(ThreadedStore):
                 held.enter_context(lock.acquire(LOCK_TIMEOUT_SECONDS, poll_interval=0.005))
             yield
 
-    def _path(self, key: str) -> str:
-        """As text, since pathlib would double the cost of a write."""
-        return f"{self._root}/{key}"
-
-    def _prepare(self, folder: Path | str) -> int:
+    def _prepare(self, folder: Path) -> int:
         """Make `folder` if it is missing, and return its permissions, which come from the root's."""
         with suppress(FileNotFoundError):
-            return stat.S_IMODE(os.stat(folder).st_mode)
-        if (folder := Path(folder)) == self._root:
+            return stat.S_IMODE(folder.stat().st_mode)
+        if folder == self._root:
             folder.parent.mkdir(parents=True, exist_ok=True)
             mode = 0o700
         else:
@@ -162,12 +159,7 @@ def _remove_tree(folder: Path) -> None:
             shutil.rmtree(folder)
 
 
-def _unlink(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
-
-
-def _sync_folder(folder: Path | str) -> None:
+def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -14,8 +14,8 @@ from sojourn.agent.triggers import EventTrigger, Handling, TriggerEvent
 from sojourn.core.errors import Refused, SojournError, Unavailable
 from sojourn.core.text import fingerprint, line
 from sojourn.core.wire import explain
-from sojourn.journal.keys import Completion
 from sojourn.journal.mailbox import Gone
+from sojourn.journal.result_keys import Completion
 from sojourn.sessions import batches, completion
 from sojourn.sessions.client import Sessions
 from sojourn.sessions.delivery import Delivery

@@ -1,10 +1,10 @@
 """Running the triggers that need no HTTP request: schedules and queues."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from sojourn.agent.app import App
+from sojourn.agent.calling import task_group
 from sojourn.agent.triggers import Sqs
 from sojourn.sessions.client import Sessions
 from sojourn.triggers.queues import Poller
@@ -16,11 +16,8 @@ async def triggering(app: App, sessions: Sessions) -> AsyncIterator[None]:
     """Make the schedules match the app, and poll its queues for the length of the block. Schedules go on firing."""
     pollers = [Poller(sessions, agent.name, queue, app.secret_values()) for agent, queue in app.triggers(Sqs)]
     await Schedules(sessions).reconcile(app)
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(poller.run()) for poller in pollers]
-            yield
-            for task in tasks:
-                task.cancel()
-    except BaseExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+    async with task_group() as group:
+        tasks = [group.create_task(poller.run()) for poller in pollers]
+        yield
+        for task in tasks:
+            task.cancel()

@@ -56,7 +56,7 @@ class _Since:
 
 @dataclass
 class Bookmark:
-    """A window as rendered up to one of its replies. Nothing before a reply changes, so the next rendering starts there."""
+    """A window as rendered up to a reply. Nothing before a reply changes, so the next rendering starts there."""
 
     position: int = 0
     before: tuple[Transcript, _Since] | None = None
