@@ -4,7 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.plugins.no_skips", "tests.plugins.quick"]
+pytest_plugins = ["tests.plugins.no_skips"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
@@ -21,7 +21,6 @@ def pytest_collection_finish():
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
-def pytest_xdist_auto_num_workers(config):
+def pytest_xdist_auto_num_workers():
     """Two to a core, since a test that has a server spends about half of its time waiting."""
-    cores = yield
-    return cores if config.getoption("quick") else 2 * cores
+    return 2 * (yield)

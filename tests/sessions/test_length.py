@@ -23,7 +23,6 @@ async def take_step(driver):
         assert (await driver.do(contracts.CALL_TOOL, call=planned.id, effect=planned.effect)).status == "ok"
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_a_cold_worker_resumes_a_long_session_from_its_live_window_alone(desk):
     def reply(prompt):

@@ -170,7 +170,6 @@ def nest(folder, depth, name="d"):
     os.close(fd)
 
 
-@pytest.mark.slow
 async def test_a_tree_may_be_as_deep_as_a_path_is_long(workspace):
     async with workspace.step() as folder:
         nest(folder, MAX_PATH_BYTES // 2)

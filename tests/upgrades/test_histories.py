@@ -57,7 +57,6 @@ def binding(activities):
     ]
 
 
-@pytest.mark.slow
 async def test_every_history_replays_to_the_same_tasks(recording, tmp_path):
     onlooker, plugin = Onlooker(), SojournPlugin([Agent("desk", ScriptedModel(say("Never.")), "")], store=tmp_path)
     replayer = Replayer(workflows=[], plugins=[plugin], interceptors=[onlooker])

@@ -28,7 +28,6 @@ async def test_every_journal_opens_whole_and_leads_to_the_head_that_temporal_hel
         assert first_fault(status.run, found, blobs, anchor, erased=False, at_least=status.entries) is None
 
 
-@pytest.mark.slow
 async def test_every_journal_renders_to_the_same_valid_requests(recording, journals):
     """Any other wording would miss the prompt cache and void the thinking in every open window."""
     for status, journal in journals:

@@ -42,7 +42,6 @@ def agent_of(scenario, desk):
 
 
 @pytest.mark.parametrize("path", paths(), ids=name_of)
-@pytest.mark.slow
 async def test_a_recorded_replay_is_the_same(path, desk, tmp_path):
     name = path.name.removesuffix(SUFFIX)
     Recording.read(path).unpack(tmp_path)

@@ -1,4 +1,4 @@
-"""Each plugin, on a small suite in a pytest of its own."""
+"""The plugin, on a small suite in a pytest of its own."""
 
 import os
 import subprocess
@@ -27,43 +27,14 @@ def test_as_an_expected_failure():
 """
 SKIPPED_MODULE = "import pytest; pytest.skip('reason of the module', allow_module_level=True)"
 
-MIXED = """
-import socket, subprocess, threading, pytest
-
-@pytest.fixture(scope="session")
-def server():
-    try:
-        socket.create_server(("127.0.0.1", 0)).close()
-    except OSError as error:
-        raise RuntimeError("It did not start.") from error
-
-@pytest.mark.parametrize("user", [1, 2])
-def test_with_a_server(server, user): ...
-
-def test_with_a_process():
-    subprocess.run(["touch", "started"])
-
-def test_waiting_for_a_process():
-    threading.Thread(target=subprocess.run, args=[["touch", "started"]]).start()
-    threading.Event().wait()
-
-@pytest.mark.slow
-def test_slow(): ...
-
-def test_right(): ...
-
-def test_wrong():
-    assert 1 + 1 == 3
-"""
-
 
 @pytest.fixture
 def run(tmp_path):
-    def run(*options, ci, **modules):
+    def run(ci, **modules):
         for name, source in modules.items():
             (tmp_path / f"test_{name}.py").write_text(source)
-        plugins = ["--disable-plugin-autoload", "-p", "tests.plugins.no_skips", "-p", "tests.plugins.quick"]
-        command = [sys.executable, "-m", "pytest", "-ra", "--continue-on-collection-errors", *plugins, *options]
+        plugins = ["--disable-plugin-autoload", "-p", "tests.plugins.no_skips"]
+        command = [sys.executable, "-m", "pytest", "-ra", "--continue-on-collection-errors", *plugins]
         environment = os.environ | {"CI": ci, "PYTHONPATH": str(Path(__file__).parents[2])}
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
@@ -77,10 +48,3 @@ def test_a_skip_gives_its_reason_and_fails_only_in_ci(run, ci, code, counts):
     assert done.returncode == code and f"= {counts} in" in done.stdout, done.stdout
     for skipper in ("fixture", "mark", "test", "failure", "module"):
         assert f"reason of the {skipper}" in done.stdout
-
-
-def test_quick_leaves_out_what_starts_something_even_in_ci_and_hides_no_other_failure(run, tmp_path):
-    done = run("--quick", "-p", "timeout", "--timeout=600", "-W", "ignore", ci="true", mixed=MIXED)
-
-    assert done.returncode == 1 and "= 1 failed, 1 passed, 5 left out in" in done.stdout, done.stdout
-    assert not (tmp_path / "started").exists()
