@@ -11,6 +11,7 @@ import anthropic
 import httpx2
 from pydantic_core import from_json, to_json
 
+from sojourn.core.window.transcript import ApiMessage
 from sojourn.core.wire import Json
 
 from . import telemetry
@@ -132,10 +133,12 @@ async def _events(client: anthropic.AsyncAnthropic, request: Json, teams_client:
         return events
     # The SDK copies and encodes a request in Python, which for a full window is a good part of a step's work.
     # A team's own client is left to do so, since it may rewrite or sign the body.
-    body = {name: value for name, value in request.items() if name not in ("timeout", "extra_body")}
+    body = {name: value for name, value in request.items() if name not in ("timeout", "extra_body", "messages")}
+    rest = to_json(body | request.get("extra_body", {}) | {"stream": True}).removesuffix(b"}")
+    said = b",".join(each.encoded if type(each) is ApiMessage else to_json(each) for each in request["messages"])
     return await client.post(
         "/v1/messages",
-        content=to_json(body | request.get("extra_body", {}) | {"stream": True}),
+        content=b'%b,"messages":[%b]}' % (rest, said),
         options={"timeout": request["timeout"]},
         cast_to=object,
         stream=True,

@@ -14,7 +14,7 @@ from sojourn.core.wire import Json
 from sojourn.journal.journal import Journal
 
 CACHE_BYTES = 64_000_000
-"""As stored. Parsed, the entries take a few times as much."""
+"""As stored. Parsed and rendered, the entries take a few times as much."""
 
 
 @dataclass

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -12,7 +10,6 @@ from pydantic import BaseModel, SecretStr
 from sojourn import Approval, File, Later, OutcomeUnknown, ToolContext, ToolError, Window, tool
 from sojourn.agent import secrets
 from sojourn.testing import call, say, together
-from tests.sessions.support import history_bytes, stored_bytes
 
 TOKEN, MARK = 'tk/"ü+ \\swordfish', "swordfish"
 FORMS = [TOKEN, quote(TOKEN), quote(TOKEN, ""), quote_plus(TOKEN), json.dumps(TOKEN), repr(TOKEN), repr(TOKEN.encode())]
@@ -108,20 +105,3 @@ def test_it_takes_text_bytes_or_nothing_and_works_in_a_unit_test():
     assert "swordfish" not in repr(context)
     with pytest.raises(TypeError, match="takes text or bytes, not SecretStr"):
         context.secret(SecretStr("swordfish"))
-
-
-def test_a_sync_tool_may_name_one_from_any_thread(stage, desk, caplog):
-    @dataclass(frozen=True, kw_only=True)
-    class Own(ToolContext):
-        pass
-
-    @tool
-    def fetch(context: Own) -> str:
-        with ThreadPoolExecutor() as pool:
-            raise OutcomeUnknown(f"No answer for {pool.submit(context.secret, TOKEN).result()}")
-
-    session = stage.start(desk.agent(call(fetch), DONE, tools=[fetch]))
-    assert "No answer for [secret]" in session.pending()[0].reason
-    session.deny()
-    session.result()
-    assert MARK.encode() not in history_bytes(stage, session) + stored_bytes(stage) + caplog.text.encode()

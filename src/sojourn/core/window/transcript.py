@@ -6,6 +6,10 @@ The same entries always give the same messages, and more entries only ever add t
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pydantic_core
 
 from sojourn.core.boundary import Rules
 from sojourn.core.brief import Content, Message, Opening
@@ -22,6 +26,14 @@ BYTES_PER_TOKEN = 4
 THINKING = ("thinking", "redacted_thinking")
 
 _NEVER_RAN = Content(text="This call did not finish before the conversation moved on.")
+
+
+class ApiMessage(dict[str, Any]):
+    """Each is sent again at every step of its window, and never changes."""
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return pydantic_core.to_json(self)
 
 
 @dataclass
@@ -78,7 +90,7 @@ def render(
                     bookmark.position, bookmark.before = entry.position, _copied(transcript, since)
                 _answer(transcript, since, rules)
                 if any(block["type"] not in THINKING for block in event.blocks):
-                    transcript.messages.append({"role": "assistant", "content": event.blocks})
+                    transcript.messages.append(ApiMessage(role="assistant", content=event.blocks))
                 transcript.measured_tokens, transcript.new_tokens = event.context_tokens, event.unmeasured_tokens or 0
                 since.reply, since.results, since.found = event, {}, {}
             case Returned(found=[_, *_] as found):
@@ -139,4 +151,4 @@ def _answer(transcript: Transcript, since: _Since, rules: Rules) -> None:
             transcript.new_tokens += tokens
         since.said = []
     if content:
-        transcript.messages.append({"role": "user", "content": content})
+        transcript.messages.append(ApiMessage(role="user", content=content))
