@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
@@ -11,6 +10,7 @@ import anthropic
 import httpx2
 from pydantic_core import from_json, to_json
 
+from sojourn.core.text import json_or_text
 from sojourn.core.window.transcript import ApiMessage
 from sojourn.core.wire import Json
 
@@ -22,7 +22,6 @@ DRAFT_SECONDS = 0.5
 
 _Events = anthropic.AsyncStream[object]
 """The SDK then gives each event as plain JSON."""
-_DATA = re.compile(rb"^data: ?(\{.*)", re.M)
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -115,15 +114,22 @@ async def stream(
 
 
 async def events_in(response: httpx2.Response) -> AsyncIterator[Json]:
-    """The API's own framing, at a fifth of the SDK's cost. A team's client may have another, such as Bedrock's."""
-    rest = b""
+    """As the SDK would give them, for less CPU. A team's client may have other framing, as Bedrock's does."""
+    rest, name, data = b"", b"", b""
     async for chunk in response.aiter_bytes():
-        lines, _, rest = (rest + chunk).rpartition(b"\n")
-        for event in json.loads(b"[%b]" % b",".join(_DATA.findall(lines))):
-            if event["type"] == "error":
-                raise anthropic.APIStatusError(str(event), response=response, body=event)
-            if event["type"] != "ping":
-                yield event
+        *lines, rest = (rest + chunk).replace(b"\r\n", b"\n").split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:"):
+                data += line[5:]
+            elif line.startswith(b"event:"):
+                name = line[6:].strip()
+            elif not line:
+                if name == b"error":
+                    said = data.decode().strip()
+                    raise anthropic.APIStatusError(said, response=response, body=json_or_text(said))
+                if name and name != b"ping" and data:
+                    yield json.loads(data.decode())
+                name = data = b""
 
 
 async def _events(client: anthropic.AsyncAnthropic, request: Json, teams_client: bool) -> anthropic.AsyncStream[Any]:

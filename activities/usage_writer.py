@@ -1,8 +1,8 @@
 """A worker's tab in the usage ledger. One write takes all the charges that have gathered.
 
 An activity after which a session may rest returns once the session's charges are stored. One that another must follow
-does not wait, and its charge may gather for a second. Each activity posts those of the last moments again, unless its
-worker already has, so a worker that dies with them loses none.
+does not wait, and its charge may gather for a second. Each activity posts the latest again, unless its own worker
+already has, so a worker that dies with some loses none.
 While the ledger is in trouble charges stay here, and only the end of a window waits: nothing would post them again.
 """
 
@@ -11,7 +11,6 @@ import random
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import takewhile
 from typing import Any
 
 from cachetools import LRUCache
@@ -30,6 +29,7 @@ from sojourn.usage.ledger import TAB_LIFE, Ledger, logger, new_tab
 WAIT_SECONDS = 1
 GATHER_SECONDS = 1
 """Between writes that nobody waits for."""
+UNSTORED_FOR = timedelta(seconds=GATHER_SECONDS + WAIT_SECONDS)
 TAB_CHARGES = 100
 """A tab is written whole each time, and folding one takes seven requests."""
 REMEMBERED_SESSIONS = 2_000
@@ -128,7 +128,10 @@ class UsageWriter:
 
 
 def _latest(view: View, posted: set[int]) -> list[Entry]:
-    """The last reply, and the entries so near it that their charges may not have been stored."""
-    since = (view.step or view.entries)[0].header.at - timedelta(seconds=GATHER_SECONDS + WAIT_SECONDS)
-    recent = takewhile(lambda entry: entry.header.at >= since, reversed(view.entries))
-    return [*takewhile(lambda entry: entry.header.kind != "reply" or entry.position not in posted, recent)][::-1]
+    """The replies whose charges another worker may not have stored: the last two, and any from just before them."""
+    found: list[Entry] = []
+    for reply in (entry for entry in reversed(view.entries) if entry.header.kind == "reply"):
+        if reply.position in posted or (found[1:] and found[1].header.at - reply.header.at > UNSTORED_FOR):
+            break
+        found.append(reply)
+    return found[::-1]

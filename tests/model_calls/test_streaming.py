@@ -100,9 +100,9 @@ def test_arguments_that_are_not_whole_json_are_never_taken_in_part(arguments):
     assert message["malformed"] and message["content"] == [start]
 
 
-def response_of(events, size=1_000, newline="\n"):
+def response_of(events, size, newline, ending):
     frames = (f": note\nevent: {event['type']}\ndata: {json.dumps(event, ensure_ascii=False)}\n\n" for event in events)
-    data = "".join(frames).replace("\n", newline).encode()
+    data = "".join([*frames, ending]).replace("\n", newline).encode()
 
     async def chunks():
         for start in range(0, len(data), size):
@@ -125,9 +125,20 @@ async def read_by_us_and_the_sdk(*sent):
     return await all_of(events_in(response_of(*sent))), await all_of(theirs)
 
 
-@given(st.lists(blocks, max_size=3), st.integers(1, 400), st.sampled_from(["\n", "\r\n"]), st.booleans())
-def test_the_events_are_those_that_the_sdk_reads_however_the_bytes_are_cut(blocks, size, newline, fails):
-    error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
-    events = [{"type": "ping"}, *events_of(blocks), *[error] * fails]
-    found, expected = asyncio.run(read_by_us_and_the_sdk(events, size, newline))
-    assert found == expected and len(found) == len(events) - 1
+@pytest.mark.parametrize(
+    "ending",
+    [
+        'event: error\ndata: {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}\n\n',
+        'event: error\ndata: {"error": {"type": "overloaded_error"}}\n\n',
+        "event: error\ndata: Bad gateway\n\n",
+        "event: ping\ndata: {}\n\ndata: [DONE]\n\n",
+        'data:{"type":\nid: 7\ndata: "message_stop"}\nevent:message_stop\n\n',
+        'event: message_stop\ndata: {"type": "mess',
+    ],
+)
+@settings(max_examples=15)
+@given(st.lists(blocks, max_size=3), st.integers(1, 400), st.sampled_from(["\n", "\r\n"]))
+def test_the_events_are_those_that_the_sdk_reads_however_the_bytes_are_cut(ending, blocks, size, newline):
+    events = [{"type": "ping"}, *events_of(blocks)]
+    found, expected = asyncio.run(read_by_us_and_the_sdk(events, size, newline, ending))
+    assert found == expected and len(found) >= len(events) - 1

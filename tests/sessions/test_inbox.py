@@ -62,6 +62,12 @@ def test_every_page_is_as_if_all_had_been_read(sessions, size):
         assert index.page(size, whole[start - 1][0] if start else None) == whole[start : start + size + 1]
 
 
+def test_a_page_may_begin_at_the_end_of_time():
+    assert (
+        Index([[(60, True)]]).page(5, (True, False, datetime.fromisoformat("9999-12-31T23:59:59-05:00"), "", 0)) == []
+    )
+
+
 def test_what_a_page_reads_follows_its_size_and_not_the_number_that_wait():
     index = Index([[(86_400 + n / 30, True)] for n in range(5_000)])
     first = index.page(100)

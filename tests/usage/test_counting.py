@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -97,6 +97,21 @@ def test_charges_that_gather_are_stored_within_a_second_or_else_by_the_next_work
     desk.release.set()
     spent = session.idle().spent
     assert same_spend(virtual.run(usage(virtual.store)), spent)
+
+
+async def test_a_slow_reply_on_another_worker_posts_the_charges_before_it():
+    script = [call("missing", n=1), call("missing", n=2), say("Done.")]
+    async with workers(store := MemoryStore(), *[agent(*script)] * 2) as (frozen, other):
+        await (driver := Driver(frozen)).open()
+        freeze = Freeze(store, "put", "usage/")
+        for _ in range(2):
+            await driver.run(contracts.CALL_TOOL, await driver.calling())
+        other.now = lambda: datetime.now(UTC) + timedelta(minutes=1)
+        task = driver.task(contracts.CALL_MODEL, purpose="step", allowance=Allowance())
+        await driver.run(contracts.CALL_MODEL, task, on=other)
+        await other.usage.close()
+        assert [row.calls for row in await usage(store)] == [3]
+        freeze.thaw.set()
 
 
 @pytest.mark.parametrize("trouble", ["refuses", "hangs"])

@@ -22,10 +22,11 @@ async def register_for_a_worker(client: Client) -> bool:
     """Whether the optional one can be used too."""
     try:
         await register_search_attributes(client, SEARCH_ATTRIBUTES)
-    except SojournError:
+    except SojournError as problem:
         await register_search_attributes(client)
-        warning = "Without the search attribute %s, the inbox reads every session that waits. %s"
-        logging.getLogger("sojourn").warning(warning, EXPIRES.name, _by_hand(client, [EXPIRES]))
+        logging.getLogger("sojourn").warning(
+            "Without %s, the inbox reads every session that waits. %s", EXPIRES.name, problem
+        )
         return False
     return True
 
@@ -33,13 +34,14 @@ async def register_for_a_worker(client: Client) -> bool:
 async def register_search_attributes(client: Client, keys: Keys = REQUIRED) -> None:
     """Return once they can be used. Where this client may not register them, say how an operator can."""
     types = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in keys}
-    refusal, remedy = None, _by_hand(client, SEARCH_ATTRIBUTES)
+    refusal = None
     try:
         found = await client.operator_service.list_search_attributes(
             ListSearchAttributesRequest(namespace=client.namespace)
         )
         known = found.custom_attributes
         if clashing := [name for name, kind in types.items() if name in known and known[name] != kind]:
+            remedy = _by_hand(client, [key for key in keys if key.name in clashing])
             raise SojournError(f"{', '.join(clashing)} is registered with another type. Remove it. {remedy}")
         if missing := {name: kind for name, kind in types.items() if name not in known}:
             await client.operator_service.add_search_attributes(
@@ -52,6 +54,7 @@ async def register_search_attributes(client: Client, keys: Keys = REQUIRED) -> N
         if await _usable(client, keys):
             return
         await asyncio.sleep(0.2)
+    remedy = _by_hand(client, [key for key in SEARCH_ATTRIBUTES if not await _usable(client, [key])])
     cause = f" and could not be registered ({refusal.message})" if refusal else ""
     raise SojournError(f"Sojourn's search attributes are missing from {client.namespace!r}{cause}. {remedy}")
 

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
@@ -12,7 +13,7 @@ from pydantic import AwareDatetime, TypeAdapter
 from sojourn.core.errors import Refused
 from sojourn.core.status import Pending, Status
 from sojourn.sessions import index, statuses
-from sojourn.sessions.backend import Backend
+from sojourn.sessions.backend import Backend, temporal_errors
 from sojourn.sessions.index import OneOrMore, Page
 from sojourn.sessions.waiting import NEVER, SECOND, Waiting, end_of_stretch
 
@@ -44,7 +45,7 @@ async def page(
         raise Refused("That is not a page token; pass the `next` of the page before.") from None
     waiting, now, listing = Waiting(backend, owner), datetime.now(UTC), None
     rank = partial(ranked, now=now, last=last, first=first, only=only)
-    with index.unless_unregistered():
+    with suppress(Refused), temporal_errors():  # The namespace may lack the attribute that this needs.
         listing = await enough_for_a_page(waiting, rank, now, last, size)
     rest = rank(await _all(waiting) if listing is None else listing)
     token = base64.urlsafe_b64encode(_RANK.dump_json(rest[size - 1][0])).decode() if rest[size:] else None
@@ -57,7 +58,7 @@ async def enough_for_a_page(
     """Ever longer stretches of time, until all that has yet to be read must come after the page."""
     now = now.replace(microsecond=0)
     for_others, is_up, expiry, *_ = last or (False, False, now)
-    start = begun = now if is_up else max(now, expiry.replace(microsecond=0))
+    start = begun = now if is_up else max(now, min(expiry.replace(microsecond=0), NEVER))
     listing, wanted = await waiting.out_of_order(now), size + 1
     while start <= NEVER:
         end = await end_of_stretch(waiting.count, start, wanted)

@@ -130,7 +130,8 @@ def publish(state: State) -> Action:
 
 
 def _expiry(state: State) -> str | None:
-    if not (state.people.requests and state.session.profile and state.session.profile.indexes_expiry):
+    profile = state.session.profile
+    if state.run.format_1 or not (state.people.requests and profile and profile.indexes_expiry):
         return None
     latest = state.deadline if state.limits.on_limit == "stop" else None
     expiries = [request.expires_at for request in state.people.requests if request.kind != "event"]
