@@ -22,7 +22,7 @@ SILENCE = timedelta(seconds=12)
 """A batch can wait for days on one session, so its activity beats seldom."""
 
 
-@workflow.defn(name=BATCH_TYPE)
+@workflow.defn(name=BATCH_TYPE, sandboxed=False)
 class BatchWorkflow:
     def __init__(self) -> None:
         self._stop: Stop | None = None

@@ -26,7 +26,7 @@ async def clean_up(task: CleanUpTask) -> None:
             )
 
 
-@workflow.defn(name="SojournCleanUp")
+@workflow.defn(name="SojournCleanUp", sandboxed=False)
 class SessionCleanUp:
     @workflow.run
     async def run(self, task: RawValue) -> None:

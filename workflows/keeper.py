@@ -12,7 +12,7 @@ from sojourn.core.contracts import KEEPER, SWEEP, SWEEP_SECONDS, SweepTask
 from sojourn.core.pools import PoolId
 
 
-@workflow.defn(name=KEEPER)
+@workflow.defn(name=KEEPER, sandboxed=False)
 class Keeper:
     def __init__(self) -> None:
         self._named: dict[PoolId, None] = {}

@@ -120,7 +120,6 @@ _add_own_signal(family.CHILD_CLOSING, JournalId, family.take_child_closing)
 _add_own_signal(ARRIVAL, Arrival, outside.take_arrival)
 
 
-# All that it imports is passed through Temporal's sandbox, which would check nothing and slow every task.
 @workflow.defn(name=WORKFLOW_TYPE, sandboxed=False)
 class AgentSession(Handlers):
     @workflow.init

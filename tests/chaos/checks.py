@@ -113,7 +113,8 @@ def each_acknowledged_message_arrived_once(evidence):
 
 @check
 def the_first_result_from_outside_stood(evidence):
-    """One that was only kept is owed to nobody if its call then ran out of attempts."""
+    """One that was only kept under its key is owed to nobody if no attempt at its call returned that key."""
+    confirmed = {decision["ref"] for decision in evidence.decisions if decision["ruling"] == "happened"}
     recorded, sent = defaultdict(list), defaultdict(list)
     for result in (result for session in evidence.sessions for result in session.results):
         recorded[result.ref].append(result)
@@ -122,7 +123,8 @@ def the_first_result_from_outside_stood(evidence):
     for ref, (first, *later) in sent.items():
         texts = [result.text for result in recorded[ref]]
         failed = any(result.interrupted and result.status != "ok" for result in recorded[ref])
-        if (failed and first["outcome"] != "delivered") or not (texts or first["outcome"]):
+        unclaimed = (failed and first["outcome"] != "delivered") or (ref in confirmed and first["outcome"] == "kept")
+        if unclaimed or not (texts or first["outcome"]):
             continue
         if len(texts) != 1 or first["text"] not in texts[0] or first["outcome"] == "late":
             yield f"{first['text']} was {first['outcome']}, and its call has {texts}"

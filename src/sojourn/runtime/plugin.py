@@ -21,6 +21,7 @@ from sojourn.core.wire import Wire
 from sojourn.runtime import settings
 from sojourn.runtime.attributes import register_for_a_worker
 from sojourn.runtime.upkeep import keep_up
+from sojourn.runtime.workflow_runner import GuardedRunner
 from sojourn.workflows.batch import BatchWorkflow
 from sojourn.workflows.clean_up import SessionCleanUp
 from sojourn.workflows.keeper import Keeper
@@ -53,7 +54,7 @@ class SojournPlugin(SimplePlugin):
         )
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
-        """Change three of the SDK's defaults. A value that the team chose stays."""
+        """Change four of the SDK's defaults. A value that the team chose stays."""
         tools = [tool for agent in self.app.agents.values() for tool in agent.tools if isinstance(tool, BaseTool)]
         commands = [duration(workspace.timeout) for workspace in self._deployment.workspaces.declared.values()]
         wanted = {
@@ -63,6 +64,7 @@ class SojournPlugin(SimplePlugin):
             "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
             # Sojourn paces its own heartbeats.
             "max_heartbeat_throttle_interval": timedelta(seconds=1),
+            "unsandboxed_workflow_runner": GuardedRunner(),
         }
         options, defaults = cast(dict[str, Any], super().configure_worker(config)), signature(Worker).parameters
         options |= {name: value for name, value in wanted.items() if options[name] == defaults[name].default}
@@ -81,7 +83,7 @@ class SojournPlugin(SimplePlugin):
 
 
 def _passing_sojourn_through(runner: WorkflowRunner | None) -> WorkflowRunner:
-    """Its workflow code keeps no global state, and importing it afresh for every run is slow."""
+    """For a team's workflows that import it. It keeps no global state, and is slow to import afresh for every run."""
     runner = runner or SandboxedWorkflowRunner()
     if isinstance(runner, SandboxedWorkflowRunner):
         return replace(runner, restrictions=runner.restrictions.with_passthrough_modules("sojourn"))
