@@ -10,8 +10,8 @@ from sojourn.core.errors import SojournError
 from sojourn.core.events import Event, Judged, ModelFailed, Replied
 from sojourn.core.text import clip, size, tail, to_json
 from sojourn.core.window import messages, prompts
+from sojourn.core.window.messages import THINKING
 from sojourn.core.window.openings import TOOL_USE_TOKENS
-from sojourn.core.window.transcript import THINKING
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 

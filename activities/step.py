@@ -29,7 +29,6 @@ from sojourn.core.pricing import context_tokens
 from sojourn.core.reports import Report
 from sojourn.core.text import PREVIEW_BYTES, clean_json, clip, fingerprint, size, to_json
 from sojourn.core.window import prompts
-from sojourn.core.window.messages import files_in
 from sojourn.core.window.view import View, freshness
 from sojourn.core.wire import Json, explain
 
@@ -88,6 +87,7 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
     notices = [entry.event for entry in view.step or view.entries if isinstance(entry.event, Notice)]
     if view.container_expired and not task.seal and all(notice.topic != "container" for notice in notices):
         return Notice(topic="container", text=prompts.CONTAINER_EXPIRED)
+    opening, transcript = view.opening, view.transcript
     # Not when sealing: either may have become true only after the lost attempt was sent, and paid for.
     if not (task.seal or (view.reply and view.reply.unfinished)):
         if deployment.runs_workspace(agent) and all(
@@ -98,19 +98,17 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
                     return caught_up
             except SetupFailed as problem:
                 return failed(task, "rejected", clip(str(problem), 2_000))
-        now, (fresh, _) = deployment.now(), freshness(view.opening.brief, view.entries)
+        now, (fresh, _) = deployment.now(), freshness(opening.brief, view.entries)
         if stale := [item for item in fresh if item.stale_at <= now]:
             return Notice(topic="stale", text=prompts.stale(stale), stale=[item.call for item in stale])
         if due := _due_for_compaction(agent, view, task):
             return due
         if outdated := sorted({result.tool for result in view.in_step(Returned) if result.outdated}):
             return failed(task, "old_tools", clip(f"A deploy has removed or changed {', '.join(outdated)}.", 1_000))
-        conversation = view.transcript.messages
-        if files_in(conversation) and await FileLimits.of(deployment, agent.name).trimmed(view, conversation):
+        if transcript.has_files and await FileLimits.of(deployment, agent.name).trimmed(view, transcript.messages):
             return failed(task, "files", "The window has more files than one request can hold.")
     elif not task.seal and (choice := choose(agent, task, view)).fallback != view.last_fallback:
         return failed(task, "thinking", f"{choice.model.name} cannot finish a reply that another model began.")
-    opening, transcript = view.opening, view.transcript
     prompt = Prompt(opening.system, transcript.messages, transcript.most_tokens, opening.tools, view.carry or {})
     response = await ask_model(deployment, writer, task, prompt)
     if isinstance(response, ModelFailed):
@@ -188,8 +186,7 @@ def _as_kept(view: View, slot: Slot, redactor: Redactor, response: Response) -> 
 
 
 def _is_taken(call_id: str, view: View, earlier: list[Json]) -> bool:
-    replies = [message["content"] for message in view.transcript.messages if message["role"] == "assistant"]
-    return any(block.get("id") == call_id for blocks in (earlier, *replies) for block in blocks)
+    return call_id in view.transcript.block_ids or any(block.get("id") == call_id for block in earlier)
 
 
 async def _end_of_turn(

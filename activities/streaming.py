@@ -104,8 +104,9 @@ async def stream(
     drafts, failure = asyncio.create_task(show_drafts()), None
     try:
         async with await _events(telemetry.without_sdk_spans(client), request, teams_client) as events:
-            async for event in events if teams_client else events_in(events.response):
-                reply.take(event)
+            async for arrived in ([event] async for event in events) if teams_client else events_in(events.response):
+                for event in arrived:
+                    reply.take(event)
     except Exception as error:
         failure = error
     finally:
@@ -113,23 +114,27 @@ async def stream(
     return reply.message(), failure
 
 
-async def events_in(response: httpx2.Response) -> AsyncIterator[Json]:
-    """As the SDK would give them, for less CPU. A team's client may have other framing, as Bedrock's does."""
-    rest, name, data = b"", b"", b""
+async def events_in(response: httpx2.Response) -> AsyncIterator[list[Json]]:
+    """As the SDK would give them, but parsed a chunk at a time. A team's client may have other framing."""
+    rest, name, data, error = b"", b"", b"", None
     async for chunk in response.aiter_bytes():
         *lines, rest = (rest + chunk).replace(b"\r\n", b"\n").split(b"\n")
+        arrived = []
         for line in lines:
-            if line.startswith(b"data:"):
-                data += line[5:]
+            if not line:
+                if name == b"error":
+                    error = data.decode().strip()
+                    break
+                if name and name != b"ping" and data:
+                    arrived.append(data)
+                name = data = b""
             elif line.startswith(b"event:"):
                 name = line[6:].strip()
-            elif not line:
-                if name == b"error":
-                    said = data.decode().strip()
-                    raise anthropic.APIStatusError(said, response=response, body=json_or_text(said))
-                if name and name != b"ping" and data:
-                    yield json.loads(data.decode())
-                name = data = b""
+            elif line.startswith(b"data:"):
+                data += line[5:]
+        yield json.loads((b"[%b]" % b",".join(arrived)).decode())
+        if error is not None:
+            raise anthropic.APIStatusError(error, response=response, body=json_or_text(error))
 
 
 async def _events(client: anthropic.AsyncAnthropic, request: Json, teams_client: bool) -> anthropic.AsyncStream[Any]:
@@ -141,10 +146,12 @@ async def _events(client: anthropic.AsyncAnthropic, request: Json, teams_client:
     # A team's own client is left to do so, since it may rewrite or sign the body.
     body = {name: value for name, value in request.items() if name not in ("timeout", "extra_body", "messages")}
     rest = to_json(body | request.get("extra_body", {}) | {"stream": True}).removesuffix(b"}")
-    said = b",".join(each.encoded if type(each) is ApiMessage else to_json(each) for each in request["messages"])
+    said = [each.encoded if type(each) is ApiMessage else to_json(each) for each in request["messages"]]
+    said[0] = b'%b,"messages":[%b' % (rest, said[0])
+    said[-1] += b"]}"
     return await client.post(
         "/v1/messages",
-        content=b'%b,"messages":[%b]}' % (rest, said),
+        content=b",".join(said),
         options={"timeout": request["timeout"]},
         cast_to=object,
         stream=True,

@@ -70,6 +70,10 @@ class ActionRunner:
                 workflow.logger.warning(action.warning)
         return None
 
+    def watch(self) -> None:
+        """Call this before any lane starts. The SDK checks waits in order, so this one observes for all the rest."""
+        self._spawn(workflow.wait_condition(lambda: self._holds(actions.nothing)))
+
     def start(self, lane: Lane) -> asyncio.Task[None]:
         return self._spawn(self._follow(lane))
 
@@ -88,19 +92,19 @@ class ActionRunner:
 
         return asyncio.create_task(watched())
 
-    async def _until(self, condition: Condition, latest: datetime | None = None, label: str | None = None) -> None:
-        def holds() -> bool:
-            # Raised from here, it fails the workflow task, which Temporal retries until a deploy has mended it.
-            if self._bug:
-                raise RuntimeError(f"A bug in Sojourn has stalled this session: {self._bug!r}") from self._bug
-            self._observe()
-            return bool(condition())
+    def _holds(self, condition: Condition) -> bool:
+        # Raised from here, it fails the workflow task, which Temporal retries until a deploy has mended it.
+        if self._bug:
+            raise RuntimeError(f"A bug in Sojourn has stalled this session: {self._bug!r}") from self._bug
+        self._observe()
+        return bool(condition())
 
-        while not holds() and (latest is None or workflow.now() < latest):
+    async def _until(self, condition: Condition, latest: datetime | None = None, label: str | None = None) -> None:
+        while not self._holds(condition) and (latest is None or workflow.now() < latest):
             try:
                 # Timers have millisecond resolution, and one that fired early would set another.
                 timeout = (latest - workflow.now()).total_seconds() + 0.001 if latest else None
-                await workflow.wait_condition(holds, timeout=timeout, timeout_summary=label)
+                await workflow.wait_condition(lambda: bool(condition()), timeout=timeout, timeout_summary=label)
             except TimeoutError:
                 return
             except asyncio.CancelledError:

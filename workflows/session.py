@@ -62,7 +62,7 @@ class Handlers:
 
     def _observe(self) -> State:
         info, cancelled = self._info, workflow.cancellation_reason() is not None
-        # It is asked some thirty times in each workflow task, and all the rest changes only with these.
+        # It is asked many times in each workflow task, and all the rest changes only with these.
         if (moment := (workflow.time_ns(), info.get_current_history_length(), cancelled)) != self._observed:
             self._observed, suggested = moment, info.is_continue_as_new_suggested()
             history = HistorySize(info.get_current_history_length(), info.get_current_history_size())
@@ -139,6 +139,7 @@ class AgentSession(Handlers):
     @workflow.run
     @one_argument
     async def run(self, payload: RawValue = NOTHING, *extra: object) -> RawValue:
+        self._runner.watch()
         for lane in machine.BACKGROUND:
             self._runner.start(lane)
         await self._follow("session")

@@ -122,7 +122,8 @@ async def read_by_us_and_the_sdk(*sent):
         return found
 
     theirs = anthropic.AsyncStream(cast_to=object, response=response_of(*sent), client=CLIENT)
-    return await all_of(events_in(response_of(*sent))), await all_of(theirs)
+    ours = (event async for arrived in events_in(response_of(*sent)) for event in arrived)
+    return await all_of(ours), await all_of(theirs)
 
 
 @pytest.mark.parametrize(

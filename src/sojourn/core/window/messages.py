@@ -7,10 +7,10 @@ from sojourn.core.boundary import Rules
 from sojourn.core.pricing import CacheTtl
 from sojourn.core.text import clip, fingerprint, preview, size, to_json
 from sojourn.core.window import prompts
-from sojourn.core.window.transcript import THINKING
 from sojourn.core.wire import Json
 
 FILE_ID = "file-"
+THINKING = ("thinking", "redacted_thinking")
 _FILES = ("image", "document")
 _STUB_BYTES = 300
 
@@ -98,7 +98,7 @@ def with_cache_marks(messages: list[Json], ttl: CacheTtl) -> list[Json]:
     explicit because Bedrock refuses the automatic kind.
     """
     marked = list(messages)
-    last_reply = max((i for i, message in enumerate(messages) if message["role"] == "assistant"), default=0)
+    last_reply = next((i for i in reversed(range(len(messages))) if messages[i]["role"] == "assistant"), 0)
     for index in {len(messages) - 1, last_reply - 1}:
         if index >= 0 and messages[index]["role"] == "user":
             *earlier, last = messages[index]["content"]

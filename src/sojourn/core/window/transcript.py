@@ -17,13 +17,13 @@ from sojourn.core.entries import Entry
 from sojourn.core.events import Authorized, Notice, Received, Replied, Returned
 from sojourn.core.text import size, to_json
 from sojourn.core.window import prompts
+from sojourn.core.window.messages import THINKING, files_in
 from sojourn.core.wire import Json
 
 BLOCK_TOKENS = 50
 """An upper bound on the framing around one block."""
 BYTES_PER_TOKEN = 4
 """Typical, and so only for estimates."""
-THINKING = ("thinking", "redacted_thinking")
 
 _NEVER_RAN = Content(text="This call did not finish before the conversation moved on.")
 
@@ -45,6 +45,14 @@ class Transcript:
     """An upper bound on the rest."""
     withheld: bool = False
     """Whether anything differs from what the model saw, which invalidates its later thinking."""
+    has_files: bool = False
+    block_ids: frozenset[str] = frozenset()
+
+    def add(self, message: Json) -> None:
+        self.messages.append(message)
+        self.has_files = self.has_files or bool(files_in([message]))
+        if ids := {block["id"] for block in message["content"] if "id" in block}:
+            self.block_ids |= ids
 
     @property
     def most_tokens(self) -> int:
@@ -78,11 +86,14 @@ def render(
     opening: Opening, entries: Sequence[Entry], private: Mapping[str, Content], bookmark: Bookmark | None = None
 ) -> Transcript:
     """`private` holds the scratch and sensitive results that may be shown, by blob. The bookmark is moved on."""
-    transcript, since = Transcript(list(opening.messages), 0, opening.tokens), _Since()
     rules = opening.brief.boundary.rules
     if bookmark and bookmark.before and bookmark.position <= entries[-1].position:
         transcript, since = _copied(*bookmark.before)
         entries = entries[bisect_left(entries, bookmark.position, key=lambda entry: entry.position) :]
+    else:
+        transcript, since = Transcript([], 0, opening.tokens), _Since()
+        for message in opening.messages:
+            transcript.add(message)
     for entry in entries:
         match event := entry.event:
             case Replied():
@@ -90,7 +101,7 @@ def render(
                     bookmark.position, bookmark.before = entry.position, _copied(transcript, since)
                 _answer(transcript, since, rules)
                 if any(block["type"] not in THINKING for block in event.blocks):
-                    transcript.messages.append(ApiMessage(role="assistant", content=event.blocks))
+                    transcript.add(ApiMessage(role="assistant", content=event.blocks))
                 transcript.measured_tokens, transcript.new_tokens = event.context_tokens, event.unmeasured_tokens or 0
                 since.reply, since.results, since.found = event, {}, {}
             case Returned(found=[_, *_] as found):
@@ -151,4 +162,4 @@ def _answer(transcript: Transcript, since: _Since, rules: Rules) -> None:
             transcript.new_tokens += tokens
         since.said = []
     if content:
-        transcript.messages.append(ApiMessage(role="user", content=content))
+        transcript.add(ApiMessage(role="user", content=content))

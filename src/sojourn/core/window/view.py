@@ -26,7 +26,8 @@ from sojourn.core.events import (
 )
 from sojourn.core.requests import Request
 from sojourn.core.text import clip, preview, size, to_json
-from sojourn.core.window.transcript import THINKING, Bookmark, Transcript, message_in, render
+from sojourn.core.window.messages import THINKING
+from sojourn.core.window.transcript import Bookmark, Transcript, message_in, render
 from sojourn.core.wire import Json
 from sojourn.core.workspace import WorkspaceState
 
