@@ -78,7 +78,7 @@ class Deployment:
 
     def hooks(self, boundary: Boundary) -> list[Hook]:
         """The agent's own, and those of every agent that it works for."""
-        agents = map(self.agent, (*boundary.ancestors, boundary.agent))
+        agents = map(self.agent, boundary.lineage)
         return list({id(hook): hook for agent in agents for hook in agent.hooks}.values())
 
     def has_hooks(self, boundary: Boundary) -> bool | None:
@@ -89,8 +89,11 @@ class Deployment:
         """It runs none of the team's code."""
         return any(agent.quotas for agent in self._served(boundary)) or None
 
+    def has_pools(self, boundary: Boundary) -> bool:
+        return bool(boundary.budget or self.has_quotas(boundary))
+
     def _served(self, boundary: Boundary) -> list[Agent]:
-        return [self.app.agents[name] for name in (*boundary.ancestors, boundary.agent) if name in self.app.agents]
+        return [self.app.agents[name] for name in boundary.lineage if name in self.app.agents]
 
     def workspace_rule(self, boundary: Boundary) -> WorkspaceRule:
         """For a session whose agent has a workspace."""

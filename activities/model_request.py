@@ -80,7 +80,8 @@ async def fill_or_seal(
         return await produce() if winner == SEALED and task.seal == "lost" else _as_claimed(task, winner)
 
     entry = await writer.fill(seal if task.seal else produce)
-    await quotas.settle(deployment, writer, task, entry)
+    if deployment.has_pools(writer.view.boundary):
+        await quotas.settle(deployment, writer, task, entry)
     return entry
 
 
@@ -122,7 +123,8 @@ async def ask_model(
 
     claim = Claim(nonce=secrets.token_hex(4), model=model.name, usd=reservation.usd, tokens=reservation.tokens)
     await deployment.before_paying(reservation.usd)
-    if no_room := await quotas.hold(deployment, writer, reservation.usd, choice):
+    no_room = deployment.has_pools(view.boundary) and await quotas.hold(deployment, writer, reservation.usd, choice)
+    if no_room:
         return ModelFailed(purpose=task.purpose, model=model.name, failure=choice.after(no_room))
     await writer.begin()
     if (winner := await writer.claim(ours := claim.encode().decode())) != ours:

@@ -22,14 +22,10 @@ QUOTAS_SECONDS = 10
 
 def all_pools(boundary: Boundary, unit: Unit) -> list[PoolId]:
     """All that the session may have a stake in, whatever has been deployed since it took one."""
-    pools = [PoolId(unit=unit, scope="agent", name=name) for name in _agents_of(boundary)]
+    pools = [PoolId(unit=unit, scope="agent", name=name) for name in boundary.lineage]
     if boundary.budget and unit == "usd":
         pools.append(PoolId(unit=unit, scope="batch", name=boundary.budget.batch))
     return [*pools, PoolId(unit=unit, scope="owner", name=boundary.owner)]
-
-
-def _agents_of(boundary: Boundary) -> list[str]:
-    return list(dict.fromkeys((*boundary.ancestors, boundary.agent)))
 
 
 async def caps_for(deployment: Deployment, boundary: Boundary) -> dict[PoolId, Caps]:
@@ -39,7 +35,7 @@ async def caps_for(deployment: Deployment, boundary: Boundary) -> dict[PoolId, C
     def cap(pool: PoolId, span: Span, most: float) -> None:
         caps.setdefault(pool, {})[span] = min(most, caps.get(pool, {}).get(span, most))
 
-    for agent in map(deployment.agent, _agents_of(boundary)):
+    for agent in map(deployment.agent, boundary.lineage):
         for unit in ("usd", "sessions") if agent.quotas else ():
             caps.setdefault(PoolId(unit=unit, scope="owner", name=boundary.owner), {})
         for quota in await _quotas_of(deployment, agent, boundary):
@@ -67,8 +63,6 @@ async def _quotas_of(deployment: Deployment, agent: Agent, boundary: Boundary) -
 async def hold(deployment: Deployment, writer: SlotWriter, usd: float, choice: Choice) -> ModelFailure | None:
     """Hold a call's whole reservation in each of its pools, or say why the call cannot be made now."""
     boundary, slot = writer.view.boundary, writer.slot
-    if not (boundary.budget or deployment.has_quotas(boundary)):
-        return None
     try:
         pools = {pool: caps for pool, caps in (await caps_for(deployment, boundary)).items() if pool.unit == "usd"}
     except NotReady as problem:
@@ -98,12 +92,9 @@ async def hold(deployment: Deployment, writer: SlotWriter, usd: float, choice: C
 
 async def settle(deployment: Deployment, writer: SlotWriter, task: ModelTask, entry: Entry) -> None:
     """Charge what the entry says, and free the rest of what was held."""
-    boundary = writer.view.boundary
-    if boundary.budget or deployment.has_quotas(boundary):
-        pools = writer.drawn_on or all_pools(boundary, "usd")
-        cost = await cost_of(writer.journal, entry)
-        settled = partial(Pool.settle, journal=task.slot.journal, position=task.slot.position, cost=cost)
-        await asyncio.gather(*(deployment.pools.change(pool, settled) for pool in pools))
+    pools, cost = writer.drawn_on or all_pools(writer.view.boundary, "usd"), await cost_of(writer.journal, entry)
+    settled = partial(Pool.settle, journal=task.slot.journal, position=task.slot.position, cost=cost)
+    await asyncio.gather(*(deployment.pools.change(pool, settled) for pool in pools))
 
 
 async def cost_of(journal: Journal, entry: Entry) -> float:

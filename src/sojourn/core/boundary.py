@@ -105,3 +105,8 @@ class Boundary(Wire):
     """How many times the purpose has changed."""
     budget: SharedBudget | None = None
     audit_head: str | None = None
+
+    @property
+    def lineage(self) -> list[str]:
+        """Its agent's ancestors and then its agent, each once."""
+        return list(dict.fromkeys((*self.ancestors, self.agent)))

@@ -70,10 +70,13 @@ def bill(usage: Json, price: Price, of_model: Callable[[str], Price] | None = No
 
     `of_model` prices those that name their model.
     """
-    spend = Spend(usd=((usage.get("server_tool_use") or {}).get("web_search_requests") or 0) * price.web_search)
-    for part in usage.get("iterations") or [usage]:
-        spend += _bill_one(part, of_model(part["model"]) if of_model and part.get("model") else price)
-    return spend
+    first, *rest = (
+        _bill_one(part, of_model(part["model"]) if of_model and part.get("model") else price)
+        for part in usage.get("iterations") or [usage]
+    )
+    searches = (usage.get("server_tool_use") or {}).get("web_search_requests") or 0
+    first.usd = round(first.usd + searches * price.web_search, 10)
+    return sum(rest, first)
 
 
 def context_tokens(message: Json) -> tuple[int, int]:

@@ -127,11 +127,10 @@ class Status(Wire):
         return self.stop_reason in FINISHED
 
     def within_deadline(self) -> "Status":
-        """No request outlasts a deadline that closes the session."""
-        if not (self.deadline and self.limits and self.limits.on_limit == "stop"):
+        if (latest := latest_expiry(self.deadline, self.limits)) is None:
             return self
-        sooner = {"expires_at": self.deadline, "at_deadline": True}
-        pending = [r.model_copy(update=sooner) if r.expires_at > self.deadline else r for r in self.pending]
+        sooner = {"expires_at": latest, "at_deadline": True}
+        pending = [r.model_copy(update=sooner) if r.expires_at > latest else r for r in self.pending]
         return self.model_copy(update={"pending": pending})
 
     def abridged(self) -> "Status":
@@ -146,3 +145,8 @@ class Status(Wire):
                 "unlisted": (self.unlisted or 0) + len(self.pending) - len(listed) or None,
             }
         )
+
+
+def latest_expiry(deadline: datetime | None, limits: Limits | None) -> datetime | None:
+    """No request outlasts a deadline that closes the session."""
+    return deadline if limits and limits.on_limit == "stop" else None

@@ -59,7 +59,8 @@ class Journal:
 
     async def _decoded(self, position: int, data: bytes) -> Entry:
         try:
-            return await self.inheritance.fill_in(decode(data))
+            entry = decode(data)
+            return await self.inheritance.fill_in(entry) if entry.opens_window else entry
         except Unreadable as problem:
             raise Unreadable(f"Entry {position} of session {self.name.session} {problem}.") from None
 

@@ -45,7 +45,7 @@ async def page(
         raise Refused("That is not a page token; pass the `next` of the page before.") from None
     waiting, now, listing = Waiting(backend, owner), datetime.now(UTC), None
     rank = partial(ranked, now=now, last=last, first=first, only=only)
-    with suppress(Refused), temporal_errors():  # The namespace may lack the attribute that this needs.
+    with suppress(Refused), temporal_errors():  # The attribute that this needs may be missing, or of another type.
         listing = await enough_for_a_page(waiting, rank, now, last, size)
     rest = rank(await _all(waiting) if listing is None else listing)
     token = base64.urlsafe_b64encode(_RANK.dump_json(rest[size - 1][0])).decode() if rest[size:] else None

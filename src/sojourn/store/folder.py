@@ -100,11 +100,12 @@ class FolderStore(ThreadedStore):
         if name:
             draft.unlink(missing_ok=True)
         try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                os.fchmod(file.fileno(), mode & 0o644)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            with _opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
+                os.fchmod(file, mode & 0o644)
+                rest = memoryview(data)
+                while rest:
+                    rest = rest[os.write(file, rest) :]
+                os.fsync(file)
             yield draft
         finally:
             draft.unlink(missing_ok=True)
@@ -160,8 +161,14 @@ def _remove_tree(folder: Path) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
+    with _opened(folder, os.O_RDONLY) as descriptor:
         os.fsync(descriptor)
+
+
+@contextmanager
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        yield descriptor
     finally:
         os.close(descriptor)

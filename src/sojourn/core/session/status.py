@@ -8,7 +8,7 @@ from temporalio.common import SearchAttributeUpdate
 from sojourn.core import visibility
 from sojourn.core.session.actions import Action, Publish, Wait
 from sojourn.core.session.state import Published, State
-from sojourn.core.status import Pending, SessionState, Status
+from sojourn.core.status import Pending, SessionState, Status, latest_expiry
 from sojourn.core.text import clip
 
 PROGRESS_STEPS, PROGRESS_INTERVAL = 10, timedelta(seconds=10)
@@ -133,7 +133,7 @@ def _expiry(state: State) -> str | None:
     profile = state.session.profile
     if state.run.format_1 or not (state.people.requests and profile and profile.indexes_expiry):
         return None
-    latest = state.deadline if state.limits.on_limit == "stop" else None
+    latest = latest_expiry(state.deadline, state.limits)
     expiries = [request.expires_at for request in state.people.requests if request.kind != "event"]
     return visibility.expiry(min(moment, latest or moment) for moment in expiries)
 
