@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import geometric_mean, mean
 
 from benchmarks.plot import plot
-from benchmarks.rows import NAMES, medians, number, rows_of
+from benchmarks.rows import NAMES, number, rows_of
 from benchmarks.workload import Json
 
 PAGE = "benchmarks.md"
@@ -57,14 +58,14 @@ def _circumstances(results: Json) -> Iterator[str]:
     for where, names in measures.items():
         yield f"Measured {where}" if len(measures) == 1 else f"{', '.join(names)}: measured {where}"
     if "steps" in results:
-        mock = medians(results["steps"]["figures"]["long"], "mock_cpu_ms")["sojourn"]
+        mock = mean(results["steps"]["figures"]["long"]["sojourn"]["mock_cpu_ms"])
         yield f"In Sojourn's long sessions, the mock API used {number(mock)} ms of CPU a step."
 
 
 def _sizing(results: Json) -> Iterator[tuple[str, str]]:
     figures = {name: record["figures"] for name, record in results.items()}
     if steps := figures.get("steps"):
-        cpu_ms = medians(steps["long"], "cpu_ms")["sojourn"]
+        cpu_ms = geometric_mean(steps["long"]["sojourn"]["cpu_ms"])
         sessions = 1000 * BUSY_SHARE * REPLY_SECONDS / cpu_ms
         yield "Worker CPU per step, in a long session", f"{number(cpu_ms)} ms"
         yield f"Active sessions per worker, at {REPLY_SECONDS} s a step and {BUSY_SHARE:.0%} CPU", f"{sessions:,.0f}"

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import mean, median
+from math import exp, log, sqrt
+from statistics import geometric_mean, mean, median, stdev
 
 from benchmarks.workload import Json
 
@@ -45,16 +46,35 @@ def number(value: float) -> str:
 
 
 def against(values: Mapping[str, float], other: str, **bound: float) -> Target:
-    whom = "the floor" if other == "floor" else NAMES[other]
-    return Target(values["sojourn"] / values[other], f"{TIMES} {whom}", **bound)
+    return Target(values["sojourn"] / values[other], f"{TIMES} {_called(other)}", **bound)
+
+
+def _called(contender: str) -> str:
+    return "the floor" if contender == "floor" else NAMES[contender]
 
 
 def by_contender(figures: Json, value: Callable[[Json], float]) -> dict[str, float]:
     return {contender: value(figures[contender]) for contender in NAMES if contender in figures}
 
 
-def medians(figures: Json, name: str) -> dict[str, float]:
-    return by_contender(figures, lambda samples: median(samples[name]))
+def paired(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, str]:
+    """The geometric mean of the ratios in the rounds that both had, and twice its standard error."""
+    logs = [log(one / other) for one, other in zip(ours, theirs, strict=False)]
+    return exp(mean(logs)), f" ±{2 * stdev(logs) / sqrt(len(logs)):.0%}" if logs[1:] else ""
+
+
+def _in_rounds(label: str, samples: Mapping[str, Sequence[float]], unit: str, other: str, **bound: float) -> Row:
+    figure, error = paired(samples["sojourn"], samples[other])
+    words = f"{TIMES} {_called(other)}{error}"
+    if other == "floor" and "bare" in samples:
+        bare, error = paired(samples["bare"], samples[other])
+        words += f" (bare step {number(bare)}{TIMES}{error})"
+    values = {contender: geometric_mean(each) for contender, each in samples.items()}
+    return Row(label, values, unit, Target(figure, words, **bound))
+
+
+def _samples(figures: Json, name: str) -> dict[str, list[float]]:
+    return {contender: figures[contender][name] for contender in NAMES if contender in figures}
 
 
 def first_and_last_tenth(totals: Sequence[float]) -> tuple[float, float]:
@@ -69,16 +89,15 @@ def steps(figures: Json) -> Iterator[Row]:
         ("Worker CPU", "short", "cpu_ms", 1.7),
         ("Worker CPU", "long", "cpu_ms", 2.5),
     ):
-        values, count = medians(figures[length], name), figures[length]["steps"]
-        yield Row(f"{label} per step, {count} steps", values, " ms", against(values, "floor", at_most=most))
+        samples, count = _samples(figures[length], name), figures[length]["steps"]
+        yield _in_rounds(f"{label} per step, {count} steps", samples, " ms", "floor", at_most=most)
 
 
 def throughput(figures: Json) -> Iterator[Row]:
-    values = by_contender(figures, lambda each: 1000 / each["ms"])
+    samples = {contender: [1000 / ms for ms in times] for contender, times in _samples(figures, "ms").items()}
     for other, least in (("floor", 0.7), ("peer", 2)):
-        if other in values:
-            label = f"Steps a second, {figures['sessions']} sessions"
-            yield Row(label, values, "", against(values, other, at_least=least))
+        if other in samples:
+            yield _in_rounds(f"Steps a second, {figures['sessions']} sessions", samples, "", other, at_least=least)
 
 
 def long_call(figures: Json) -> Iterator[Row]:

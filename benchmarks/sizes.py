@@ -6,10 +6,11 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Sizes:
     short_steps: int = 20
-    short_repeats: int = 7
+    short_repeats: int = 60
     long_steps: int = 200
-    long_repeats: int = 3
+    long_repeats: int = 24
     sessions_at_once: int = 50
+    throughput_repeats: int = 6
     marathon_steps: int = 10_000
     waiting_sessions: int = 2_000
     idle_seconds: float = 10
@@ -38,6 +39,7 @@ QUICK = Sizes(
     long_steps=10,
     long_repeats=1,
     sessions_at_once=3,
+    throughput_repeats=1,
     marathon_steps=100,
     waiting_sessions=20,
     idle_seconds=1,

@@ -9,7 +9,7 @@ from benchmarks import mock, report, results, workload
 from benchmarks.measures import MEASURES, speed
 from benchmarks.processes import ROOT
 from benchmarks.rig import rigged
-from benchmarks.rows import JOURNAL_BYTES, ROWS, Target, first_and_last_tenth, rows_of
+from benchmarks.rows import JOURNAL_BYTES, ROWS, TIMES, Target, first_and_last_tenth, rows_of
 from benchmarks.sizes import QUICK
 
 WHERE = {"date": "2026-01-01", "hardware": "an abacus", "versions": {"Python": "3.11"}}
@@ -74,10 +74,17 @@ def test_a_marathon_is_judged_by_its_two_ends_and_its_peak():
 
 
 def test_ratios_are_of_sojourn_to_the_other():
-    milliseconds = {"sessions": 50, "sojourn": {"ms": 20}, "floor": {"ms": 10}, "peer": {"ms": 40}}
-    assert verdicts("throughput", milliseconds) == [(0.5, False), (2, True)]
+    milliseconds = {"sessions": 50, "sojourn": {"ms": [20]}, "floor": {"ms": [10]}, "peer": {"ms": [41]}}
+    assert verdicts("throughput", milliseconds) == [(0.5, False), (2.05, True)]
     assert verdicts("recovery", {"sojourn": 6, "peer": 60}) == [(0.1, True)]
     assert verdicts("startup", {"ls_ms": [300, 9_000, 250], "import_ms": [200]}) == [(1.5, True)]
+
+
+def test_a_ratio_is_taken_within_each_round_so_that_the_machines_drift_cancels():
+    times = {"floor": [10, 30, 20], "bare": [12.5, 37.5, 25], "sojourn": [10, 120, 40], "peer": [30]}
+    floor, peer = ROWS["throughput"]({"sessions": 50} | {name: {"ms": ms} for name, ms in times.items()})
+    assert (floor.target.figure, peer.target.figure) == pytest.approx((0.5, 3))
+    assert floor.target.unit == f"{TIMES} the floor ±80% (bare step 0.8{TIMES} ±0%)"
 
 
 def test_a_report_is_judged_by_its_medians_with_many_sessions_and_with_few():

@@ -6,40 +6,52 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from random import Random
 
-from benchmarks.processes import ROOT, SOJOURN, BenchError
-from benchmarks.rig import Rig
+from benchmarks.processes import ROOT, SOJOURN, BenchError, Process
+from benchmarks.rig import Contender, Rig
 from benchmarks.sizes import Sizes
 from benchmarks.workload import Json
+
+Workers = dict[Contender, Process]
+
+PEERS_SHARE = 1 / 3
+"""Of the rounds."""
 
 
 async def steps(rig: Rig, sizes: Sizes) -> Json:
     """Time and worker CPU a step, in short sessions and in long ones."""
     workers = {contender: await rig.worker(contender) for contender in rig.contenders}
     # Each of the peer's model activities holds the transcript, so a long session would outgrow Temporal's history.
-    lasting = {contender: worker for contender, worker in workers.items() if contender != "peer"}
-    figures: Json = {}
-    for length, count, repeats, runners in (
-        ("short", sizes.short_steps, sizes.short_repeats, workers),
-        ("long", sizes.long_steps, sizes.long_repeats, lasting),
-    ):
-        samples: Json = {contender: defaultdict(list) for contender in runners}
-        for _ in range(repeats):
-            for contender, worker in runners.items():
-                for name, value in (await rig.timed(contender, worker, count)).items():
-                    samples[contender][name].append(value)
-        figures[length] = {"steps": count, **samples}
-    return figures
+    lasting = {contender: worker for contender, worker in workers.items() if contender in ("floor", "sojourn")}
+    return {
+        "short": await _in_turns(rig, _rounds(workers, sizes.short_repeats), sizes.short_steps),
+        "long": await _in_turns(rig, [lasting] * sizes.long_repeats, sizes.long_steps),
+    }
 
 
 async def throughput(rig: Rig, sizes: Sizes) -> Json:
     """Steps a second, with many short sessions on one worker."""
-    figures: Json = {"sessions": sizes.sessions_at_once, "steps": sizes.short_steps}
-    workers = {contender: await rig.worker(contender) for contender in rig.contenders}
-    for contender, worker in workers.items():
-        await rig.timed(contender, worker, 1, at_once=sizes.sessions_at_once)  # Opens its threads and connections.
-        figures[contender] = await rig.timed(contender, worker, sizes.short_steps, at_once=sizes.sessions_at_once)
-    return figures
+    workers, count = {contender: await rig.worker(contender) for contender in rig.contenders}, sizes.sessions_at_once
+    await _in_turns(rig, [workers], 1, at_once=count)  # Opens their threads and connections.
+    rounds = _rounds(workers, sizes.throughput_repeats)
+    return {"sessions": count} | await _in_turns(rig, rounds, sizes.short_steps, at_once=count)
+
+
+def _rounds(workers: Workers, count: int) -> list[Workers]:
+    """The peer takes as long as all the rest together, so it is only in the first few."""
+    quick = {contender: worker for contender, worker in workers.items() if contender != "peer"}
+    return [workers if number < count * PEERS_SHARE else quick for number in range(count)]
+
+
+async def _in_turns(rig: Rig, rounds: list[Workers], steps: int, *, at_once: int = 1) -> Json:
+    """A sample of each contender from each round, in a shuffled order, since a shared machine's speed drifts."""
+    samples: Json = defaultdict(lambda: defaultdict(list))
+    for number, workers in enumerate(rounds):
+        for contender, worker in Random(number).sample(list(workers.items()), len(workers)):
+            for name, value in (await rig.timed(contender, worker, steps, at_once=at_once)).items():
+                samples[contender][name].append(value)
+    return {"steps": steps, **samples}
 
 
 async def replay(rig: Rig, sizes: Sizes) -> Json:
