@@ -61,7 +61,7 @@ async def _quotas_of(deployment: Deployment, agent: Agent, boundary: Boundary) -
 
 
 async def hold(deployment: Deployment, writer: SlotWriter, usd: float, choice: Choice) -> ModelFailure | None:
-    """Hold a call's whole reservation in each of its pools, or say why the call cannot be made now."""
+    """For a session that has pools: hold a call's whole reservation in each, or say why it cannot be made now."""
     boundary, slot = writer.view.boundary, writer.slot
     try:
         pools = {pool: caps for pool, caps in (await caps_for(deployment, boundary)).items() if pool.unit == "usd"}
@@ -91,7 +91,7 @@ async def hold(deployment: Deployment, writer: SlotWriter, usd: float, choice: C
 
 
 async def settle(deployment: Deployment, writer: SlotWriter, task: ModelTask, entry: Entry) -> None:
-    """Charge what the entry says, and free the rest of what was held."""
+    """For a session that has pools: charge what the entry says, and free the rest of what was held."""
     pools, cost = writer.drawn_on or all_pools(writer.view.boundary, "usd"), await cost_of(writer.journal, entry)
     settled = partial(Pool.settle, journal=task.slot.journal, position=task.slot.position, cost=cost)
     await asyncio.gather(*(deployment.pools.change(pool, settled) for pool in pools))

@@ -104,9 +104,8 @@ async def stream(
     drafts, failure = asyncio.create_task(show_drafts()), None
     try:
         async with await _events(telemetry.without_sdk_spans(client), request, teams_client) as events:
-            async for arrived in ([event] async for event in events) if teams_client else events_in(events.response):
-                for event in arrived:
-                    reply.take(event)
+            async for event in events if teams_client else events_in(events.response):
+                reply.take(event)
     except Exception as error:
         failure = error
     finally:
@@ -114,27 +113,23 @@ async def stream(
     return reply.message(), failure
 
 
-async def events_in(response: httpx2.Response) -> AsyncIterator[list[Json]]:
-    """As the SDK would give them, but parsed a chunk at a time. A team's client may have other framing."""
-    rest, name, data, error = b"", b"", b"", None
+async def events_in(response: httpx2.Response) -> AsyncIterator[Json]:
+    """As the SDK would give them, for less CPU. A team's client may have other framing, as Bedrock's does."""
+    rest, name, data, decode = b"", b"", b"", json.JSONDecoder().decode
     async for chunk in response.aiter_bytes():
         *lines, rest = (rest + chunk).replace(b"\r\n", b"\n").split(b"\n")
-        arrived = []
         for line in lines:
-            if not line:
-                if name == b"error":
-                    error = data.decode().strip()
-                    break
-                if name and name != b"ping" and data:
-                    arrived.append(data)
-                name = data = b""
+            if line.startswith(b"data:"):
+                data += line[5:]
             elif line.startswith(b"event:"):
                 name = line[6:].strip()
-            elif line.startswith(b"data:"):
-                data += line[5:]
-        yield json.loads((b"[%b]" % b",".join(arrived)).decode())
-        if error is not None:
-            raise anthropic.APIStatusError(error, response=response, body=json_or_text(error))
+            elif not line:
+                if name == b"error":
+                    said = data.decode().strip()
+                    raise anthropic.APIStatusError(said, response=response, body=json_or_text(said))
+                if name and name != b"ping" and data:
+                    yield decode(data.decode())
+                name = data = b""
 
 
 async def _events(client: anthropic.AsyncAnthropic, request: Json, teams_client: bool) -> anthropic.AsyncStream[Any]:
@@ -147,7 +142,7 @@ async def _events(client: anthropic.AsyncAnthropic, request: Json, teams_client:
     body = {name: value for name, value in request.items() if name not in ("timeout", "extra_body", "messages")}
     rest = to_json(body | request.get("extra_body", {}) | {"stream": True}).removesuffix(b"}")
     said = [each.encoded if type(each) is ApiMessage else to_json(each) for each in request["messages"]]
-    said[0] = b'%b,"messages":[%b' % (rest, said[0])
+    said[0] = b'%b,"messages":[%b' % (rest, said[0])  # So that the window is copied only once.
     said[-1] += b"]}"
     return await client.post(
         "/v1/messages",

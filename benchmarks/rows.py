@@ -58,9 +58,9 @@ def by_contender(figures: Json, value: Callable[[Json], float]) -> dict[str, flo
 
 
 def paired(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, str]:
-    """The geometric mean of the ratios in the rounds that both had, and twice its standard error."""
+    """The geometric mean of the ratios in the rounds that both had, and its standard error."""
     logs = [log(one / other) for one, other in zip(ours, theirs, strict=False)]
-    return exp(mean(logs)), f" ±{2 * stdev(logs) / sqrt(len(logs)):.0%}" if logs[1:] else ""
+    return exp(mean(logs)), f" ±{stdev(logs) / sqrt(len(logs)):.0%}" if logs[1:] else ""
 
 
 def _in_rounds(label: str, samples: Mapping[str, Sequence[float]], unit: str, other: str, **bound: float) -> Row:

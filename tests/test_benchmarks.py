@@ -84,7 +84,7 @@ def test_a_ratio_is_taken_within_each_round_so_that_the_machines_drift_cancels()
     times = {"floor": [10, 30, 20], "bare": [12.5, 37.5, 25], "sojourn": [10, 120, 40], "peer": [30]}
     floor, peer = ROWS["throughput"]({"sessions": 50} | {name: {"ms": ms} for name, ms in times.items()})
     assert (floor.target.figure, peer.target.figure) == pytest.approx((0.5, 3))
-    assert floor.target.unit == f"{TIMES} the floor ±80% (bare step 0.8{TIMES} ±0%)"
+    assert floor.target.unit == f"{TIMES} the floor ±40% (bare step 0.8{TIMES} ±0%)"
 
 
 def test_a_report_is_judged_by_its_medians_with_many_sessions_and_with_few():

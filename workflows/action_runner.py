@@ -71,7 +71,7 @@ class ActionRunner:
         return None
 
     def watch(self) -> None:
-        """Call this before any lane starts. The SDK checks waits in order, so this one observes for all the rest."""
+        """Observe once in each of the SDK's passes over the waits, for all that begin later than this task does."""
         self._spawn(workflow.wait_condition(lambda: self._holds(actions.nothing)))
 
     def start(self, lane: Lane) -> asyncio.Task[None]:
@@ -104,6 +104,7 @@ class ActionRunner:
             try:
                 # Timers have millisecond resolution, and one that fired early would set another.
                 timeout = (latest - workflow.now()).total_seconds() + 0.001 if latest else None
+                # `watch` has observed by the time that this is asked.
                 await workflow.wait_condition(lambda: bool(condition()), timeout=timeout, timeout_summary=label)
             except TimeoutError:
                 return

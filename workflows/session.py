@@ -139,7 +139,7 @@ class AgentSession(Handlers):
     @workflow.run
     @one_argument
     async def run(self, payload: RawValue = NOTHING, *extra: object) -> RawValue:
-        self._runner.watch()
+        self._runner.watch()  # Only the wait for the `work` lane begins sooner, and that observes nothing.
         for lane in machine.BACKGROUND:
             self._runner.start(lane)
         await self._follow("session")

@@ -15,14 +15,12 @@ from benchmarks.workload import Json
 
 Workers = dict[Contender, Process]
 
-PEERS_SHARE = 1 / 3
-"""Of the rounds."""
-
 
 async def steps(rig: Rig, sizes: Sizes) -> Json:
     """Time and worker CPU a step, in short sessions and in long ones."""
     workers = {contender: await rig.worker(contender) for contender in rig.contenders}
     # Each of the peer's model activities holds the transcript, so a long session would outgrow Temporal's history.
+    # The bare step is left out to save time.
     lasting = {contender: worker for contender, worker in workers.items() if contender in ("floor", "sojourn")}
     return {
         "short": await _in_turns(rig, _rounds(workers, sizes.short_repeats), sizes.short_steps),
@@ -39,9 +37,9 @@ async def throughput(rig: Rig, sizes: Sizes) -> Json:
 
 
 def _rounds(workers: Workers, count: int) -> list[Workers]:
-    """The peer takes as long as all the rest together, so it is only in the first few."""
+    """The peer takes as long as all the rest together, so it is only in the first half."""
     quick = {contender: worker for contender, worker in workers.items() if contender != "peer"}
-    return [workers if number < count * PEERS_SHARE else quick for number in range(count)]
+    return [workers if number < count / 2 else quick for number in range(count)]
 
 
 async def _in_turns(rig: Rig, rounds: list[Workers], steps: int, *, at_once: int = 1) -> Json:

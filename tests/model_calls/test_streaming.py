@@ -122,8 +122,7 @@ async def read_by_us_and_the_sdk(*sent):
         return found
 
     theirs = anthropic.AsyncStream(cast_to=object, response=response_of(*sent), client=CLIENT)
-    ours = (event async for arrived in events_in(response_of(*sent)) for event in arrived)
-    return await all_of(ours), await all_of(theirs)
+    return await all_of(events_in(response_of(*sent))), await all_of(theirs)
 
 
 @pytest.mark.parametrize(
@@ -143,3 +142,11 @@ def test_the_events_are_those_that_the_sdk_reads_however_the_bytes_are_cut(endin
     events = [{"type": "ping"}, *events_of(blocks)]
     found, expected = asyncio.run(read_by_us_and_the_sdk(events, size, newline, ending))
     assert found == expected and len(found) >= len(events) - 1
+
+
+async def test_an_event_that_is_not_json_loses_none_that_came_with_it():
+    events, found = list(events_of([])), []
+    with pytest.raises(json.JSONDecodeError):
+        async for event in events_in(response_of(events, 10_000, "\n", "event: done\ndata: [DONE]\n\n")):
+            found.append(event)
+    assert found == events

@@ -16,7 +16,8 @@ from sojourn.core.visibility import EXPIRES, REQUIRED, SEARCH_ATTRIBUTES
 
 Keys = Sequence[SearchAttributeKey[Any]]
 _ATTEMPTS = 100
-_FOR_GOOD = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
+_NOT_ALLOWED = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
+"""No worker can have registered any, so there is nothing to wait for."""
 
 
 async def register_for_a_worker(client: Client) -> bool:
@@ -51,11 +52,12 @@ async def register_search_attributes(client: Client, keys: Keys = REQUIRED) -> N
     except RPCError as error:
         refusal = error  # Temporal Cloud has no operator service, and two workers may race to register.
     # A cluster's other hosts hear of new attributes after a few seconds.
-    attempts = _ATTEMPTS if refusal is None else 1 if refusal.status in _FOR_GOOD else _ATTEMPTS // 10
-    for attempt in range(attempts):
-        await asyncio.sleep(0.2 if attempt else 0)
+    for _ in range(_ATTEMPTS // 10 if refusal else _ATTEMPTS):
         if await _usable(client, keys):
             return
+        if refusal and refusal.status in _NOT_ALLOWED:
+            break
+        await asyncio.sleep(0.2)
     remedy = _by_hand(client, [key for key in SEARCH_ATTRIBUTES if not await _usable(client, [key])])
     cause = f" and could not be registered ({refusal.message})" if refusal else ""
     raise SojournError(f"Sojourn's search attributes are missing from {client.namespace!r}{cause}. {remedy}")

@@ -49,6 +49,7 @@ class Transcript:
     block_ids: frozenset[str] = frozenset()
 
     def add(self, message: Json) -> None:
+        """The only way that it grows, so that no step has to search the messages for files or ids."""
         self.messages.append(message)
         self.has_files = self.has_files or bool(files_in([message]))
         if ids := {block["id"] for block in message["content"] if "id" in block}:
