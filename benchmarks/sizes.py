@@ -8,7 +8,7 @@ class Sizes:
     short_steps: int = 20
     short_repeats: int = 60
     long_steps: int = 200
-    long_repeats: int = 30
+    long_repeats: int = 24
     sessions_at_once: int = 50
     throughput_repeats: int = 6
     marathon_steps: int = 10_000
