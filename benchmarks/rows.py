@@ -215,9 +215,10 @@ def usage(figures: Json) -> Iterator[Row]:
 
 
 def quota(figures: Json) -> Iterator[Row]:
-    ours, label = mean(figures["metered"]), "Time per step with a dollar quota, {sessions} sessions of one owner, on S3"
-    target = Target(ours / mean(figures["reader"]), f"{TIMES} that with none", at_most=1.15)
-    yield _ours(label.format_map(figures), ours, " ms", target)
+    label = "Time per step with a dollar quota, {sessions} sessions of one owner, on S3".format_map(figures)
+    figure, error = paired(figures["metered"], figures["reader"])
+    target = Target(figure, f"{TIMES} that with none{error}", at_most=1.15)
+    yield _ours(label, geometric_mean(figures["metered"]), " ms", target)
 
 
 def ceiling(figures: Json) -> Iterator[Row]:

@@ -19,6 +19,7 @@ class Sizes:
     timing_repeats: int = 9
     """For what takes under a second: a command, or a page of the inbox."""
     usage_sessions: int = 10_000
+    quota_repeats: int = 2
     capped_sessions: int = 200
     kills: int = 20
     queued_seconds: float = 75
@@ -47,6 +48,7 @@ QUICK = Sizes(
     slow_reply_seconds=0.1,
     timing_repeats=1,
     usage_sessions=200,
+    quota_repeats=1,
     capped_sessions=5,
     kills=1,
     queued_seconds=1,

@@ -112,7 +112,7 @@ def test_what_a_workspace_stores_is_judged_by_its_worst_command():
 
 
 def test_the_arithmetic_of_quotas_and_batches():
-    assert verdicts("quota", {"sessions": 50, "reader": [10, 30], "metered": [24, 24]}) == [(1.2, False)]
+    assert verdicts("quota", {"sessions": 50, "reader": [10, 30], "metered": [12, 36]}) == [(1.2, False)]
     dollars = {"quota_usd": 10, "billed_usd": 10.1, "charged_usd": 9.9, "least_reservation_usd": 0.2}
     assert verdicts("ceiling", {"sessions": 2, "kills": 1} | dollars) == [(1.01, False), (0.5, True)]
     assert verdicts("handover", {"new_ms": [10], "next_ms": [20, 25, 900]}) == [(2.5, True)]

@@ -41,7 +41,7 @@ async def quota(rig: Rig, sizes: Sizes) -> Json:
     with s3_server() as server:
         worker = await _worker(rig, SOJOURN_STORE=server.new_location(), **server.environment)
         await rig.timed("sojourn", worker, 1, at_once=sizes.sessions_at_once, agent="metered")
-        for agent in ("reader", "metered", "metered", "reader"):
+        for agent in ("reader", "metered", "metered", "reader") * sizes.quota_repeats:
             timed = await rig.timed("sojourn", worker, sizes.short_steps, at_once=sizes.sessions_at_once, agent=agent)
             figures[agent].append(timed["ms"])
         await worker.stop()

@@ -20,7 +20,7 @@ async def no_workspace(rig: Rig, sizes: Sizes) -> Json:
         runners[name] = own, await rig.worker("plain_agent", warm=False, SOJOURN_TASK_QUEUE=name, **settings)
         await own.run("sojourn", sizes.short_steps)
     figures: Json = {name: defaultdict(list) for name in runners}
-    for _ in range(sizes.short_repeats // 2 + 1):
+    for _ in range(sizes.short_repeats // 3 + 1):
         for name, (own, worker) in runners.items():
             for measure, value in (await own.timed("sojourn", worker, sizes.short_steps)).items():
                 figures[name][measure].append(value)
