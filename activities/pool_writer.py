@@ -1,4 +1,7 @@
-"""Changing pools. All the changes that a worker's sessions have for one pool share a compare-and-swap."""
+"""Changing pools. All the changes that a worker's sessions have for one pool share a compare-and-swap.
+
+A write that was shared is followed by a pause, in which more changes gather and other workers get their turn.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -21,6 +24,7 @@ from .retrying_store import HangDetector, RetryingStore
 from .session_check import check_session
 
 T = TypeVar("T")
+LONGEST_PAUSE_SECONDS = 0.25
 
 
 class Workflows:
@@ -56,6 +60,11 @@ class Workflows:
 class _Change:
     apply: Callable[[Pool], Any]
     done: asyncio.Future[Any]
+
+
+def pause_after(seconds: float, changes: int) -> float:
+    """For a write that took that long: the time that sharing it saved."""
+    return min(seconds * (changes - 1), LONGEST_PAUSE_SECONDS)
 
 
 class PoolWriter:
@@ -95,9 +104,10 @@ class PoolWriter:
         await asyncio.gather(*map(tell, sessions))
 
     async def _write_all(self, pool: PoolId) -> None:
+        clock = asyncio.get_running_loop().time
         try:
             while changes := [change for change in self._due[pool] if not change.done.done()]:
-                self._due[pool] = []
+                self._due[pool], began = [], clock()
                 try:
                     results = await self._write(pool, changes)
                 except Exception as error:
@@ -105,6 +115,7 @@ class PoolWriter:
                 for change, result in zip(changes, results, strict=True):
                     with suppress(asyncio.InvalidStateError):  # Its activity was cancelled.
                         (change.done.set_exception if isinstance(result, Exception) else change.done.set_result)(result)
+                await asyncio.sleep(pause_after(clock() - began, len(changes)))
         finally:
             del self._due[pool]
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from sojourn.activities.pool_writer import PoolWriter
+from sojourn.activities.pool_writer import LONGEST_PAUSE_SECONDS, PoolWriter, pause_after
 from sojourn.activities.retrying_store import HangDetector
 from sojourn.core.inputs import JournalId
 from sojourn.core.pools import Pool, PoolId, Stake, period_of
@@ -97,3 +97,8 @@ async def test_a_workers_changes_to_one_pool_share_a_write():
     takes = (partial(Pool.take, stake=stake(f"s{number}", 1, position=1)) for number in range(50))
     taken = await asyncio.gather(*(writer.change(DOLLARS, take) for take in takes))
     assert taken == [True] * 10 + [False] * 40 and calls.count("update") == 1
+
+
+@pytest.mark.parametrize(("changes", "pause"), [(1, 0), (2, 0.05), (4, 0.15), (50, LONGEST_PAUSE_SECONDS)])
+def test_only_a_write_that_was_shared_is_followed_by_a_pause(changes, pause):
+    assert pause_after(0.05, changes) == pytest.approx(pause)
