@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ class Deployment:
         self.hang_detector = HangDetector(store)
         self.pools = PoolWriter(self.hang_detector, self.in_background)
         self.windows = WindowCache()
-        self.usage = UsageWriter(store, self.in_background)
+        self.usage = UsageWriter(store, partial(self.in_background, seconds=None))
         self.redactor = Redactor(app.secret_values())
         self.connections: dict[ToolSource, Connection] = {}
         self._deps: dict[Callable[[], Any] | None, Any] = {None: None}
@@ -131,10 +132,15 @@ class Deployment:
     async def before_paying(self, usd: float) -> None:
         """For a model call that may cost that much."""
 
-    def in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def in_background(
+        self, work: Coroutine[Any, Any, None], *, seconds: float | None = BACKGROUND_SECONDS
+    ) -> asyncio.Task[None]:
+        """The task is done in the same turn of the loop as the work, so one that is not done is still at it."""
+
         async def logged() -> None:
             try:
-                await asyncio.wait_for(work, BACKGROUND_SECONDS)
+                async with asyncio.timeout(seconds):
+                    await work
             except Exception:
                 logger.exception("Work in the background failed.")
 

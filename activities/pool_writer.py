@@ -62,11 +62,6 @@ class _Change:
     done: asyncio.Future[Any]
 
 
-def pause_after(seconds: float, changes: int) -> float:
-    """For a write that took that long: the time that sharing it saved."""
-    return min(seconds * (changes - 1), LONGEST_PAUSE_SECONDS)
-
-
 class PoolWriter:
     def __init__(self, detector: HangDetector, in_background: Callable[..., object]) -> None:
         self.workflows = Workflows()
@@ -115,7 +110,8 @@ class PoolWriter:
                 for change, result in zip(changes, results, strict=True):
                     with suppress(asyncio.InvalidStateError):  # Its activity was cancelled.
                         (change.done.set_exception if isinstance(result, Exception) else change.done.set_result)(result)
-                await asyncio.sleep(pause_after(clock() - began, len(changes)))
+                saved = (clock() - began) * (len(changes) - 1)
+                await asyncio.sleep(min(saved, LONGEST_PAUSE_SECONDS))
         finally:
             del self._due[pool]
 

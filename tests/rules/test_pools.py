@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from sojourn.activities.pool_writer import LONGEST_PAUSE_SECONDS, PoolWriter, pause_after
+from sojourn.activities.pool_writer import PoolWriter
 from sojourn.activities.retrying_store import HangDetector
 from sojourn.core.inputs import JournalId
 from sojourn.core.pools import Pool, PoolId, Stake, period_of
@@ -99,6 +99,20 @@ async def test_a_workers_changes_to_one_pool_share_a_write():
     assert taken == [True] * 10 + [False] * 40 and calls.count("update") == 1
 
 
-@pytest.mark.parametrize(("changes", "pause"), [(1, 0), (2, 0.05), (4, 0.15), (50, LONGEST_PAUSE_SECONDS)])
-def test_only_a_write_that_was_shared_is_followed_by_a_pause(changes, pause):
-    assert pause_after(0.05, changes) == pytest.approx(pause)
+@pytest.mark.parametrize(("sharing", "pause"), [(1, 0), (2, 0.05), (4, 0.15), (50, 0.25)])
+def test_only_a_write_that_was_shared_is_followed_by_a_pause(virtual, sharing, pause):
+    store, began = MemoryStore(), []
+
+    async def slowly(call, key):
+        began.append(virtual.loop.time())
+        await asyncio.sleep(0.05)
+
+    async def change_twice():
+        writer = PoolWriter(HangDetector(store), asyncio.create_task)
+        for _ in range(2):
+            await asyncio.gather(*(writer.change(DOLLARS, lambda _: None) for _ in range(sharing)))
+
+    store.before = slowly
+    virtual.run(change_twice())
+    first, second = began
+    assert second - first == pytest.approx(0.05 + pause, abs=0.005)

@@ -140,18 +140,45 @@ def test_a_ledger_in_trouble_holds_no_session_up_and_catches_up(virtual, desk, m
     assert same_spend(virtual.run(usage(virtual.store)), spent)
 
 
+async def refusing_usage(self, key, data, put=WorkersStore.put):
+    if key.startswith("usage/"):
+        raise StoreUnavailable("Access denied.")
+    await put(self, key, data)
+
+
+def test_the_ledger_catches_up_after_a_day_of_trouble(virtual, desk, monkeypatch):
+    monkeypatch.setattr(WorkersStore, "put", refusing_usage)
+    spent = virtual.start(desk.agent(say("Done.")), keep_open=True).idle().spent
+    virtual.sleep("1d")
+    monkeypatch.undo()
+    virtual.sleep("1min")
+    assert spent.usd and same_spend(virtual.run(usage(virtual.store)), spent)
+
+
+@pytest.mark.parametrize("turns", range(12))
+def test_a_charge_that_comes_just_as_a_write_ends_is_written_at_once(virtual, desk, monkeypatch, turns):
+    post, posts = usage_writer.UsageWriter.post, []
+
+    async def staggered(self, journal, view, entry):
+        if entry.header.kind == "reply":
+            posts.append(journal)
+            for _ in range(turns * (len(posts) - 1)):
+                await asyncio.sleep(0)
+        await post(self, journal, view, entry)
+
+    monkeypatch.setattr(usage_writer.UsageWriter, "post", staggered)
+    agent = desk.agent(say("Done."))
+    for session in [virtual.start(agent, keep_open=True) for _ in range(2)]:
+        session.idle()
+    assert virtual.loop.time() < usage_writer.WAIT_SECONDS
+    assert [row.calls for row in virtual.run(usage(virtual.store))] == [2]
+
+
 def test_a_close_soon_after_an_outage_leaves_no_charge_to_die_with_its_worker(virtual, desk, monkeypatch):
-    put = WorkersStore.put
-
-    async def refusing(self, key, data):
-        if key.startswith("usage/"):
-            raise StoreUnavailable("Access denied.")
-        await put(self, key, data)
-
-    monkeypatch.setattr(WorkersStore, "put", refusing)
+    monkeypatch.setattr(WorkersStore, "put", refusing_usage)
     (session := virtual.start(desk.agent(say("Done.")), keep_open=True)).idle()
     virtual.sleep("1min")
-    monkeypatch.setattr(WorkersStore, "put", put)
+    monkeypatch.undo()
     session.update("stop")
     spent = session.result().spent
     virtual.kill_worker()
