@@ -67,7 +67,13 @@ async def run_batch(_: Deployment, store: Store, task: BatchTask) -> Progress:
     stored = StoredBatch(store, task.id)
     if (plan := await stored.plan()) is None:
         raise stored.missing()
-    return await _Stint(store, stored, plan, task.progress).run()
+    # A stint may have ended the batch, and been lost before it could say so.
+    if not ((progress := await stored.progress()) and progress.over):
+        progress = await _Stint(store, stored, plan, task.progress).run()
+    if progress.over:
+        await stored.show(progress)
+        await stored.delete_starts()
+    return progress
 
 
 class _Stint:
@@ -79,15 +85,17 @@ class _Stint:
         self._turning = asyncio.Lock()
         self._absent = 0
         """When stopping, how many turned out not to have been started."""
+        self._is_gathering = False
+        """The results for `then` may take longer than a stint, and the next would have to begin again."""
 
     async def run(self) -> Progress:
         """Until the batch is over, the time is up, the worker shuts down or the workflow cancels it to stop."""
         progress, clock = self._progress, asyncio.get_running_loop().time
-        began, beaten, shown, shown_at = clock(), clock(), None, -SHOW_SECONDS
+        ends, beaten, shown, shown_at = clock() + STINT_SECONDS, clock(), None, -SHOW_SECONDS
         shutdown = asyncio.create_task(activity.wait_for_worker_shutdown())
         try:
             with suppress(asyncio.CancelledError):
-                while self._fill() and clock() < began + STINT_SECONDS and not shutdown.done():
+                while self._fill() and (self._is_gathering or clock() < ends) and not shutdown.done():
                     if progress != shown and clock() >= shown_at + SHOW_SECONDS:
                         shown, shown_at = progress.model_copy(deep=True), clock()
                         await self._stored.show(shown)
@@ -101,9 +109,6 @@ class _Stint:
         finally:
             for task in (shutdown, *self._attending.values()):
                 task.cancel()
-        if progress.over:
-            await self._stored.show(progress)
-            await self._stored.delete_starts()
         return progress
 
     def _fill(self) -> bool:
@@ -129,8 +134,10 @@ class _Stint:
         session = self._plan.session(number)
         if self._progress.stopped_by:
             return await self._members.result(session, self._stop)
+        self._is_gathering = number == self._plan.starts  # It has the batch to itself.
         # Temporal refuses an id only until its retention ends; the store remembers.
         started = not await Cards(self._store).of(session) and await self._start(number, session)
+        self._is_gathering = False
         return await self._members.result(session, is_ours=started)
 
     async def _start(self, number: int, session: str) -> bool:

@@ -39,6 +39,7 @@ async def queue(deployment: Deployment, store: Store, task: QueueTask) -> QueueO
             group=task.group if pool.unit == "sessions" else None,
             ticket=task.ticket,
             since=task.since,
+            until=task.until,
             plan=fingerprint(boundary.ancestors, boundary.agent, boundary.owner, length=8),
             window=(at.window, at.position),
             holds_others=(pool.unit == "usd" and bool(kept)) or None,
@@ -64,7 +65,8 @@ def _ask(task: QueueTask, boundary: Boundary, stake: Stake, pool: Pool) -> tuple
     if span := pool.hopeless(stake):
         cap, could = stake.caps[span], f"The next model call could cost ${stake.amount:.4f}"
         if stake.amount <= cap:
-            return TurnedAway(refusal=f"{could}, more than is left of {pool.id.describe(span, cap)}."), True
+            late = "" if span == "ever" else f" The next {span} begins after this session's deadline."
+            return TurnedAway(refusal=f"{could}, more than is left of {pool.id.describe(span, cap)}.{late}"), True
         remedy = "Raise that, or lower the agent's max_tokens."
         return TurnedAway(refusal=f"{could}, more than the whole of {pool.id.describe(span, cap)}. {remedy}"), True
     spent_out = pool.passed(stake, 0)

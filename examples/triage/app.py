@@ -6,7 +6,7 @@ from pathlib import Path
 
 from scripted import scripted_triage
 
-from sojourn import Agent, Batch, Boundary, Cron, Quota, Start
+from sojourn import Agent, Batch, Boundary, Cron, Limits, Quota, Start
 
 CLAUDE = "claude-sonnet-5-5" if os.environ.get("ANTHROPIC_API_KEY") else None
 TICKETS = Path(__file__).with_name("tickets.jsonl")
@@ -32,6 +32,7 @@ triage = Agent(
     model=CLAUDE or scripted_triage,
     instructions="Be brief. Triage a ticket in one line: its number, then urgent or routine, then why.",
     max_tokens=2_000,  # A call reserves this much output, so a lower figure lets more run on one budget.
+    limits=Limits(time="4h"),  # So that the batch does not wait for next month when a tenant's plan is used up.
     quotas=plan,
     triggers=[Cron("nightly-triage", "0 2 * * *", tonight)],
 )

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sojourn import AppError, Batch, Cron, File, Price, Refused, Start, ToolContext, TriggerEvent, Webhook, tool
+from sojourn import AppError, Batch, Cron, File, Price, Quota, Refused, Start, ToolContext, TriggerEvent, Webhook, tool
 from sojourn.activities import batches
 from sojourn.agent.app import App
 from sojourn.batches import plans
+from sojourn.batches.members import Members
+from sojourn.store import StoreUnavailable
 from sojourn.testing import call, say
 from sojourn.triggers.dispatch import dispatch
 from sojourn.triggers.schedules import Schedules
@@ -81,6 +83,39 @@ def test_when_the_money_is_gone_the_rest_close_as_budget(stage, desk):
     assert sorted(status.stop_reason for status in results) == ["budget"] * 2 + ["done"] * 3
     assert sum(status.spent.usd for status in results) == pytest.approx(0.18)
     assert all("left of the batch's budget of $0.25" in status.detail for status in results if not status.finished)
+
+
+def test_a_tenant_whose_plan_is_used_up_does_not_hold_up_the_others(stage, desk):
+    agent = desk.agent(DONE.but(output_tokens=600), quotas=[Quota(usd=0.15, per="month")], **CENTS)
+    given = [Start("Go.", owner=owner, limits={"time": "1min"}) for owner in ("acme", "acme", "acme", "globex")]
+    results = run(stage, agent, Batch(given, running=1))
+    assert [status.stop_reason for status in results] == ["done", "budget", "budget", "done"]
+
+
+def test_then_starts_even_if_the_results_take_longer_to_gather_than_a_stint(stage, desk, name, monkeypatch):
+    gather = Members.results
+
+    async def slowly(self):
+        await asyncio.sleep(2 * batches.SHOW_SECONDS)
+        return await gather(self)
+
+    monkeypatch.setattr(batches, "STINT_SECONDS", 0.2)
+    monkeypatch.setattr(Members, "results", slowly)
+    run(stage, desk.agent(DONE), Batch(starts(1), id=name, then=Start("Sum up.")))
+    assert stage.run(stage.sessions.batch_status(name)).closed == {"done": 2}
+
+
+def test_a_batch_closes_if_its_last_stint_is_lost_after_deleting_the_starts(stage, desk, name, monkeypatch):
+    delete = plans.StoredBatch.delete_starts
+
+    async def delete_and_fail(self):
+        await delete(self)
+        await stage.sessions.store.delete("cards")  # As for a session that was terminated before it opened.
+        monkeypatch.undo()
+        raise StoreUnavailable("The response was lost.")
+
+    monkeypatch.setattr(plans.StoredBatch, "delete_starts", delete_and_fail)
+    assert [status.finished for status in run(stage, desk.agent(DONE), Batch(starts(1), id=name))] == [True]
 
 
 @pytest.mark.parametrize("how", ["stop", "cancel"])

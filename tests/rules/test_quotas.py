@@ -188,6 +188,30 @@ def test_money_that_has_run_out_comes_back_with_the_next_period(virtual, desk, p
     assert not virtual.temporal.keeper.running
 
 
+@pytest.mark.parametrize(("per", "stop_reason"), [("hour", "done"), ("day", "budget")])
+def test_a_batchs_sessions_wait_only_for_a_period_that_begins_before_their_deadline(virtual, desk, per, stop_reason):
+    agent = desk.agent(desk.held(COSTLY), quotas=[Quota(usd=0.15, per=per)], limits=Limits(time="4h"), **CENTS)
+    member = {"agent": agent.name, "message": "Go.", "batch": {"id": "tonight"}}
+    first, early = virtual.start_raw(member, agent), virtual.start_raw(member)
+    queued(early)
+    desk.release.set()
+    assert first.result().finished
+    late, alone = virtual.start_raw(member), virtual.start(agent)
+    virtual.sleep("150min")
+    assert [each.status().stop_reason for each in (early, late)] == [stop_reason] * 2
+    if stop_reason == "budget":
+        assert late.status().detail.endswith("with no owner. The next day begins after this session's deadline.")
+        assert alone.status().state == "queued"
+
+
+def test_a_subagent_does_not_hold_up_its_batch_for_a_period_that_comes_too_late(virtual, desk):
+    analyst = desk.agent(REPORT, name="analyst", **CENTS)
+    script = DELEGATE.but(output_tokens=600), DONE
+    agent = desk.agent(*script, subagents=[analyst], quotas=[Quota(usd=0.15, per="month")], **CENTS)
+    lead = virtual.start_raw({"agent": agent.name, "message": "Go.", "batch": {"id": "tonight"}}, agent)
+    assert lead.result().stop_reason == "budget"
+
+
 def test_a_reservation_that_is_only_held_closes_nobody(virtual, desk):
     agent = desk.agent(desk.held(DONE.but(output_tokens=10)), quotas=[Quota(usd=0.15, per="month")], **CENTS)
     sessions = [virtual.start(agent) for _ in range(6)]

@@ -296,6 +296,7 @@ class QueueTask(Wire):
     after_a_loss: bool | None = None
     group: str
     since: datetime
+    until: datetime | None = None
 
 
 class Admitted(Wire):

@@ -64,6 +64,7 @@ class Origin(Wire):
     entries: int
     """Its live window at the time, and how long its journal was."""
     root: str | None = None
+    in_batch: bool | None = None
     call: str | None = None
     """The call that holds the packet."""
     bounds: Limits | None = None

@@ -63,6 +63,8 @@ class Stake(Wire):
     """It grows with each time that the session asks."""
     since: datetime | None = None
     """Its rank in the line."""
+    until: datetime | None = None
+    """The deadline of a batch's session. Waiting in vain for a later period, it would hold up the rest of the batch."""
     plan: str | None = None
     """The same for sessions of one agent and owner, whose caps are expected to change together."""
     window: tuple[int, int] | None = None
@@ -130,9 +132,14 @@ class Pool(Wire):
     def hopeless(self, stake: Stake) -> Span | None:
         """The span whose cap no settling and no new period can make room under. What is only held never counts."""
         for span, cap in stake.caps.items():
-            if stake.amount + self.used(span) * (span == "ever") > cap + _ROUNDING:
+            if stake.amount + self.used(span) * self._is_last(span, stake) > cap + _ROUNDING:
                 return span
         return None
+
+    def _is_last(self, span: Span, stake: Stake) -> bool:
+        """Whether the current period is the last that the stake will wait for."""
+        ends = period_of(span, self.spent[span].since)[1] if span in self.spent else None
+        return ends is None or (stake.until is not None and stake.until <= ends)
 
     def take(self, stake: Stake) -> bool:
         """Hold it, if there is room and it is this session's turn. It takes the place of what the session held."""

@@ -155,6 +155,7 @@ def _start(state: State, call: Call, kind: Literal["delegate", "handoff"], bound
         window=state.window.start,
         entries=state.journal.chain.taken,
         root=state.family.root,
+        in_batch=state.family.in_batch,
         call=call.id,
         bounds=bounds,
         deadline=state.deadline,

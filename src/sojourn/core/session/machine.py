@@ -94,11 +94,11 @@ def _take_input(state: State, given: SessionInput) -> None:
         operations.remember(state, given.event)
         session.purpose = None  # It may be carrying on a thread, whose purpose stands. Opening it will tell.
     if given.batch:
-        state.family.root = given.batch.id
+        state.family.root, state.family.in_batch = given.batch.id, True
     if origin := given.origin:
         state.family.root, state.family.subagent = origin.root or state.family.root, origin.kind == "delegate"
         state.family.parent = origin.journal.session if origin.kind != "fork" else None
-        state.family.place = origin.place
+        state.family.place, state.family.in_batch = origin.place, origin.in_batch
 
 
 def _told_its_time(given: SessionInput, scheduled_at: datetime | None) -> SessionInput:

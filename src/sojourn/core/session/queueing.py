@@ -136,6 +136,7 @@ def _ask(state: State, standing: Standing) -> Action:
         after_a_loss=standing.ever_lost,
         group=state.place[0],
         since=state.place[1],
+        until=state.deadline if state.family.in_batch else None,
     )
 
     def take(outcome: QueueOutcome) -> None:

@@ -114,6 +114,7 @@ class Session(Wire):
 
 class Family(Wire):
     root: str
+    in_batch: bool | None = None
     parent: str | None = None
     subagent: bool = False
     successor: str | None = None
