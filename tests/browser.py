@@ -42,6 +42,15 @@ async def new_page(browser):
         yield await context.new_page()
 
 
+async def in_new_tab(page, url):
+    """The tab that takes this one's place. A page that refreshes itself can undo a `goto` or a click in its own."""
+    tab = await page.context.new_page()
+    await tab.set_viewport_size(page.viewport_size)
+    await page.close()
+    await tab.goto(url)
+    return tab
+
+
 async def stop_clock(page):
     """No timer of its context fires until `page.clock` is moved."""
     await page.clock.install(time=0)

@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from sojourn.web import link
 from sojourn.web.addresses import session_path
+from tests.browser import in_new_tab
 from tests.web.office import CARD_NUMBER, HOSTILE, LONG_REPLY, REFUND, TOKENS, api, decisions
 
 
@@ -63,7 +64,7 @@ async def test_a_clerk_denies_and_the_link_then_says_so(office, page):
     await button(page, "Deny").click()
     await expect(page.get_by_role("heading", level=1)).to_have_text("Denied by clerk")
     assert [(decision.ruling, decision.note) for decision in decisions(session)] == [("denied", "Out of warranty.")]
-    await page.goto(link(office.url, request))
+    page = await in_new_tab(page, link(office.url, request))
     await expect(page.get_by_role("article")).to_contain_text("Out of warranty.")
 
 

@@ -2,12 +2,11 @@
 
 import asyncio
 import re
-from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from playwright.async_api import Error, expect
+from playwright.async_api import expect
 from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -16,7 +15,7 @@ from sojourn.testing import ScriptedModel, call, say, together
 from sojourn.testing.stage import Stage
 from sojourn.web import link
 from sojourn.web.addresses import session_path
-from tests.browser import new_page, stop_clock
+from tests.browser import in_new_tab, new_page, stop_clock
 from tests.sessions.support import events
 from tests.web.archive import SCREENS
 from tests.web.office import REFUND, TOKENS, Office, api, decisions, page_of
@@ -77,15 +76,8 @@ def operate(branch):
         yield lambda session, name: client.post(f"{api(session)}/{name}").raise_for_status()
 
 
-async def go(page, url):
-    """By way of a blank page, since a page that refreshes itself would abort a slow navigation."""
-    with suppress(Error):
-        await page.goto("about:blank")
-    await page.goto(url)
-
-
 async def visit(page, url, name):
-    await go(page, url)
+    await page.goto(url)
     await sign_in(page, TOKENS[name])
     await expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
@@ -119,7 +111,7 @@ async def press_twice(page, name):
 async def shows(page, *texts):
     for text in texts:
         await expect(page.get_by_role("main")).to_contain_text(text)
-    assert await page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    await expect(page.locator("html")).to_have_js_property("scrollWidth", page.viewport_size["width"])
 
 
 async def test_a_decision_that_waits_for_a_worker_is_seen_by_all_and_a_second_is_refused(branch, page):
@@ -134,7 +126,7 @@ async def test_a_decision_that_waits_for_a_worker_is_seen_by_all_and_a_second_is
         await expect(page.get_by_role("alert")).to_contain_text("already approved with an edit by controller")
         await shows(page, "It is out of warranty.")
         for path in (session_path(session.id), "/", page_of(request)):
-            await go(page, branch.url + path)
+            page = await in_new_tab(page, branch.url + path)
             await shows(page, "Approved by controller, waiting for a worker")
             await expect(page.locator(f"form[action='{page_of(request)}']")).to_have_count(0)
             if path != session_path(session.id):
@@ -167,14 +159,14 @@ async def test_with_no_worker_a_request_whose_time_is_up_has_no_buttons_and_a_de
             patch.setattr("sojourn.sessions.held.datetime", Tomorrow)
             await press(page, "Approve and run it")
             await shows(page, "already denied by controller", "Denied by controller, waiting for a worker")
-            await go(page, link(branch.url, lapsed))
+            page = await in_new_tab(page, link(branch.url, lapsed))
             await shows(page, "Expired with the session, waiting for a worker")
             await expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
     finally:
         branch.stage.serve(*branch.agents)
     branch.stage.run(branch.stage.sessions.stop(left.id, by="operator", note="It is a duplicate."))
     left.result()
-    await go(page, link(branch.url, lapsed))
+    page = await in_new_tab(page, link(branch.url, lapsed))
     await shows(page, "Withdrawn", "The session closed first.", "It is a duplicate.")
 
 
@@ -247,7 +239,7 @@ async def test_one_of_two_approvals_is_seen_to_wait_for_a_worker(branch, page):
     try:
         await press(page, "Add my approval")
         for path in (session_path(session.id), "/", page_of(request)):
-            await go(page, branch.url + path)
+            page = await in_new_tab(page, branch.url + path)
             await shows(page, "Approved by clerk, waiting for a worker.")
         await shows(page, "1 of 2 approvals", "You have approved this.")
     finally:
@@ -297,7 +289,7 @@ async def test_the_loser_of_two_edits_is_told_who_won_and_a_note_on_a_retry_is_r
     await shows(page, "What you wrote, which was not sent", "120")
 
     [unknown] = session.until(lambda status: status.pending and status.pending[0].kind == "unknown").pending
-    await go(page, link(branch.url, unknown))
+    page = await in_new_tab(page, link(branch.url, unknown))
     await page.get_by_label("Note").fill("The bank has no trace of it.")
     await press(page, "run it again")
     await shows(page, "Sent to run again by clerk", "That opened a new request.")
@@ -326,7 +318,8 @@ async def test_an_edit_keeps_its_note_names_a_wrong_field_and_says_what_became_o
     await page.get_by_label("fee").fill("2")
     await press_twice(page, "Approve and run it")
     await shows(page, "Approved by clerk", "nobody knows whether it took effect")
-    await page.get_by_role("link", name="See that request").click()
+    following = await page.get_by_role("link", name="See that request").get_attribute("href")
+    page = await in_new_tab(page, branch.url + following)
     await press_twice(page, "It happened")
     await shows(page, "Confirmed as done by clerk", 'changed this call\'s arguments to {"amount": 150, "fee": 2}')
     assert decisions(session)[0].note == "Part of it only."
@@ -343,8 +336,8 @@ async def test_an_operator_may_press_any_button_twice_and_correct_a_message(bran
     await shows(page, "Raised by operator", "The new total is 20 steps.")
 
     session.idle()
-    await page.route("**/live.js", lambda route: route.abort())  # It would replace a button between the two taps.
-    await go(page, branch.url + session_path(session.id))
+    await page.context.route("**/live.js", lambda route: route.abort())  # It would replace a button between two taps.
+    page = await in_new_tab(page, branch.url + session_path(session.id))
     await press_twice(page, "Pause")
     await press_twice(page, "Resume")
     await press_twice(page, "Pause")
