@@ -301,7 +301,7 @@ async def test_the_loser_of_two_edits_is_told_who_won_and_a_note_on_a_retry_is_r
 async def test_an_edit_keeps_its_note_names_a_wrong_field_and_says_what_became_of_it(branch, page):
     session, request = branch.waiting("payer", limits=Limits(time="10m"))
     await visit(page, link(branch.url, request), "clerk")
-    await shows(page, re.compile(r"expires in (10|[5-9])m[^,]*, with the session"))
+    await shows(page, re.compile(r"expires in (10|9)m[^,]*, with the session"))
     await page.get_by_label("Note").fill("Part of it only.")
     await press(page, "Edit first")
     await expect(page.get_by_label("Note")).to_have_value("Part of it only.")
