@@ -3,10 +3,26 @@
 import asyncio
 import json
 from datetime import UTC, datetime
+from unittest.mock import AsyncMock
 
 import pytest
+from temporalio.service import RPCError, RPCStatusCode
 
-from sojourn import AppError, Batch, Cron, File, Price, Quota, Refused, Start, ToolContext, TriggerEvent, Webhook, tool
+from sojourn import (
+    AppError,
+    Batch,
+    Cron,
+    File,
+    Price,
+    Quota,
+    Refused,
+    Start,
+    ToolContext,
+    TriggerEvent,
+    Unavailable,
+    Webhook,
+    tool,
+)
 from sojourn.activities import batches
 from sojourn.agent.app import App
 from sojourn.batches import plans
@@ -135,6 +151,19 @@ def test_a_batch_is_stopped_as_one_thing(stage, desk, name, how):
     status = stage.run(sessions.batch_status(name))
     assert (status.state, status.closed, status.finished) == ("closed", {"stopped": 2}, False)
     assert len(opened(stage, 4)) == 4
+
+
+def test_a_stop_that_reports_an_outage_was_not_sent(stage, name, monkeypatch):
+    sessions = stage.sessions
+    stage.run(sessions.batch("desk", Batch(starts(1), id=name)))
+    outage = AsyncMock(side_effect=RPCError("It is down", RPCStatusCode.UNAVAILABLE, b""))
+    monkeypatch.setattr(sessions.client.workflow_service, "describe_task_queue", outage)
+
+    with pytest.raises(Unavailable, match="It is down"):
+        stage.run(sessions.stop(name))
+
+    history = stage.run(sessions.handle(name).fetch_history())
+    assert not any(event.HasField("workflow_execution_signaled_event_attributes") for event in history.events)
 
 
 def test_a_batch_outlasts_its_worker_and_a_terminated_session(stage, desk, name):

@@ -71,7 +71,7 @@ async def temporal(address, *arguments):
     await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
 
 
-async def refuse(*_):
+async def refuse(*_, **__):
     raise RPCError("Request unauthorized.", RPCStatusCode.PERMISSION_DENIED, b"")
 
 

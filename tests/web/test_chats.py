@@ -2,10 +2,12 @@
 
 import json
 import re
+from unittest.mock import AsyncMock
 
 import pytest
 from playwright.async_api import expect
 
+from sojourn import Unavailable
 from sojourn.sessions.conversation import Conversation
 from sojourn.sessions.thread import Thread
 from tests.browser import new_page
@@ -37,6 +39,14 @@ def test_a_message_continues_a_finished_chat_and_a_repeat_counts_once(shop, user
     first = user.get(f"{api(session)}/transcript", params={"size": 3}).json()
     rest = user.get(f"{api(session)}/transcript", params={"after": first["next"]}).json()
     assert [(item["kind"], item["text"]) for item in first["items"] + rest["items"]] == whole
+
+
+def test_a_message_that_reports_an_outage_was_not_delivered(shop, user, monkeypatch):
+    session = shop.chat("echo")
+    ended = session.result()
+    monkeypatch.setattr("sojourn.web.chats.is_polled", AsyncMock(side_effect=Unavailable("Temporal is down.")))
+    assert user.post(f"{api(session)}/message", json={"text": "More."}).status_code == 503
+    assert session.result().run == ended.run
 
 
 def test_a_message_does_not_get_round_a_limit_or_a_stop(shop, user):

@@ -1,17 +1,14 @@
 """What a session's page and the list show, in a browser."""
 
-import asyncio
 import re
 import uuid
-from contextlib import suppress
 
 import pytest
 from playwright.async_api import expect
-from temporalio.client import Client
 
-from sojourn import Sessions
 from sojourn.sessions.wording import dollars
 from sojourn.web.addresses import request_path, session_path
+from tests.relay import relayed
 from tests.sessions.support import events, eventually, recorded
 from tests.web.archive import COSTLY_STEP, PDF, PICTURE, REVERSING, archive, on_each_screen, tab  # noqa: F401
 from tests.web.office import api
@@ -225,40 +222,11 @@ async def test_the_list_is_searched_by_id_and_a_full_last_page_is_the_last(archi
     ]
 
 
-class Relay:
-    """A way to the tests' Temporal server that can be cut."""
-
-    def __init__(self, target):
-        self._target, self._ends, self.is_cut = target.rsplit(":", 1), [], False
-
-    def cut(self):
-        self.is_cut = True
-        for end in self._ends:
-            end.transport.abort()
-
-    async def connect(self, reader, writer):
-        if not self.is_cut:
-            far_reader, far_writer = await asyncio.open_connection(*self._target)
-            self._ends += [writer, far_writer]
-            await asyncio.gather(self._copy(reader, far_writer), self._copy(far_reader, writer))
-        writer.close()
-
-    async def _copy(self, reader, writer):
-        with suppress(ConnectionError):
-            while data := await reader.read(65_536):
-                writer.write(data)
-        writer.close()
-
-
 async def test_it_is_live_only_while_temporal_is_there(archive, long, tab, monkeypatch):
     monkeypatch.setattr("sojourn.sessions.updates.ASK_SECONDS", 0.2)
     sessions = archive.stage.sessions
-    relay = Relay(sessions.client.service_client.config.target_host)
-    server = archive.portal.call(asyncio.start_server, relay.connect, "127.0.0.1")
-    client = archive.portal.call(Client.connect, f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
-    relayed = Sessions(client, store=sessions.store, task_queue=sessions.task_queue)
-    archive.service.state.sessions = relayed
-    try:
+    with archive.portal.wrap_async_context_manager(relayed(sessions)) as (relay, through_it):
+        monkeypatch.setattr(archive.service.state, "sessions", through_it)
         await tab.goto(address(archive, long))
         await expect(tab.locator("#connection")).to_contain_text("Live")
         archive.portal.call(relay.cut)
@@ -266,10 +234,6 @@ async def test_it_is_live_only_while_temporal_is_there(archive, long, tab, monke
             await expect(tab.locator("#connection")).to_contain_text("Connection lost")
         relay.is_cut = False
         await expect(tab.locator("#connection")).to_contain_text("Live")
-    finally:
-        archive.service.state.sessions = sessions
-        archive.portal.call(server.close)
-        archive.portal.call(relay.cut)
 
 
 async def test_a_message_waits_for_a_worker_only_until_one_is_back(archive, tab):

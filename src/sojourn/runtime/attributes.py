@@ -39,7 +39,7 @@ async def register_search_attributes(client: Client, keys: Keys = REQUIRED) -> N
     refusal = None
     try:
         found = await client.operator_service.list_search_attributes(
-            ListSearchAttributesRequest(namespace=client.namespace)
+            ListSearchAttributesRequest(namespace=client.namespace), retry=True
         )
         known = found.custom_attributes
         if clashing := [name for name, kind in types.items() if name in known and known[name] != kind]:
@@ -47,7 +47,7 @@ async def register_search_attributes(client: Client, keys: Keys = REQUIRED) -> N
             raise SojournError(f"{', '.join(clashing)} is registered with another type. Remove it. {remedy}")
         if missing := {name: kind for name, kind in types.items() if name not in known}:
             await client.operator_service.add_search_attributes(
-                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
+                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing), retry=True
             )
     except RPCError as error:
         refusal = error  # Temporal Cloud has no operator service, and two workers may race to register.

@@ -65,7 +65,7 @@ def temporal_errors(session: str | None = None) -> Iterator[None]:
             raise no_such_session(session) from None
         if error.status == RPCStatusCode.INVALID_ARGUMENT:
             raise Refused(f"Temporal refused the request: {said}") from None
-        raise Unavailable(f"Temporal did not take the request: {said}. Check it, and try again.") from None
+        raise Unavailable(f"A request to Temporal failed: {said}. Check Temporal, and try again.") from None
 
 
 def handle(client: Client, session: str) -> WorkflowHandle[None, RawValue]:
@@ -95,12 +95,15 @@ async def query_status(client: Client, session: str) -> Status | None:
 
 
 async def is_polled(backend: Backend) -> bool:
-    """Whether a worker has asked the task queue for work in the last few minutes."""
+    """Whether a worker has asked the task queue for work in the last few minutes.
+
+    Ask before sending, or a failure here would be reported for something that Temporal has taken.
+    """
     request = DescribeTaskQueueRequest(
         namespace=backend.client.namespace, task_queue=TaskQueue(name=backend.task_queue)
     )
     with temporal_errors():
-        return bool((await backend.client.workflow_service.describe_task_queue(request)).pollers)
+        return bool((await backend.client.workflow_service.describe_task_queue(request, retry=True)).pollers)
 
 
 async def close_event(client: Client, run: WorkflowExecution) -> HistoryEvent | None:

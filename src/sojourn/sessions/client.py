@@ -396,8 +396,9 @@ class Sessions:
         except IsBatch:
             if not isinstance(operation, op.Stop):
                 raise
+        has_worker = await is_polled(self)
         await batches.stop(self, session, operation)
-        return await is_polled(self)
+        return has_worker
 
     async def approve(
         self,

@@ -78,4 +78,4 @@ async def until_unreachable(client: Client) -> NoReturn:
     while True:
         await asyncio.sleep(ASK_SECONDS)
         with temporal_errors():
-            await client.workflow_service.describe_namespace(question, timeout=ANSWER_TIMEOUT)
+            await client.workflow_service.describe_namespace(question, retry=True, timeout=ANSWER_TIMEOUT)

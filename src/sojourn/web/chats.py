@@ -197,8 +197,9 @@ class Chat:
             raise Refused(
                 f"This conversation goes on in {status.successor}; send it there." if status.successor else _ENDED
             )
+        has_worker = await is_polled(self._sessions)
         await self._sessions.deliver(agent, start, event_id=event, by=by)
-        return await is_polled(self._sessions)
+        return has_worker
 
     async def _thread(self) -> Thread:
         return await Thread.of(self._sessions, self._published)

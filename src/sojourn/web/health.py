@@ -88,7 +88,7 @@ class Health:
         client = self._sessions.client
         checks = {
             "Temporal": client.workflow_service.describe_namespace(
-                DescribeNamespaceRequest(namespace=client.namespace)
+                DescribeNamespaceRequest(namespace=client.namespace), retry=True
             ),
             "the store": self._sessions.store.get("health"),
         }
