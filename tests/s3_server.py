@@ -63,6 +63,20 @@ def s3_server():
     """Run a server with one empty bucket. Without `weed` this skips the test."""
     if shutil.which("weed") is None:
         pytest.skip("SeaweedFS's `weed` is not on PATH. Run scripts/setup --s3.")
+    with ExitStack() as stack:
+        try:
+            server = stack.enter_context(_started())
+        except PortTaken:
+            server = stack.enter_context(_started())
+        yield server
+
+
+class PortTaken(Exception):
+    """SeaweedFS binds its ports over several seconds, in which any other server may be given one of them."""
+
+
+@contextmanager
+def _started():
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     ports = dict(zip(names, _free_ports(len(names)), strict=True))
     server = S3Server(f"http://127.0.0.1:{ports['s3.port']}")
@@ -104,4 +118,7 @@ def _await_ready(server, process, log):
             return
         except (BotoCoreError, ClientError):
             time.sleep(0.1)
-    pytest.fail(f"SeaweedFS did not start:\n{log.read_text(errors='replace')[-3000:]}")
+    said = log.read_text(errors="replace")
+    if "address already in use" in said:
+        raise PortTaken(said[-3000:])
+    pytest.fail(f"SeaweedFS did not start:\n{said[-3000:]}")
