@@ -226,14 +226,17 @@ async def test_it_is_live_only_while_temporal_is_there(archive, long, tab, monke
     monkeypatch.setattr("sojourn.sessions.updates.ASK_SECONDS", 0.2)
     sessions = archive.stage.sessions
     with archive.portal.wrap_async_context_manager(relayed(sessions)) as (relay, through_it):
-        monkeypatch.setattr(archive.service.state, "sessions", through_it)
-        await tab.goto(address(archive, long))
-        await expect(tab.locator("#connection")).to_contain_text("Live")
-        archive.portal.call(relay.cut)
-        async for _ in on_each_screen(tab):
-            await expect(tab.locator("#connection")).to_contain_text("Connection lost")
-        relay.is_cut = False
-        await expect(tab.locator("#connection")).to_contain_text("Live")
+        archive.service.state.sessions = through_it
+        try:
+            await tab.goto(address(archive, long))
+            await expect(tab.locator("#connection")).to_contain_text("Live")
+            archive.portal.call(relay.cut)
+            async for _ in on_each_screen(tab):
+                await expect(tab.locator("#connection")).to_contain_text("Connection lost")
+            relay.is_cut = False
+            await expect(tab.locator("#connection")).to_contain_text("Live")
+        finally:
+            archive.service.state.sessions = sessions
 
 
 async def test_a_message_waits_for_a_worker_only_until_one_is_back(archive, tab):
