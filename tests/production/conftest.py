@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.production.support import free_port
 from tests.sessions.conftest import desk  # noqa: F401
 
 FOREIGN = ("AWS_", "ANTHROPIC_", "OTEL_", "SOJOURN_", "TEMPORAL_")
@@ -20,3 +21,9 @@ def no_settings(monkeypatch):
 @pytest.fixture
 def address(sojourn_client):
     return sojourn_client.service_client.config.target_host
+
+
+@pytest.fixture
+def port(monkeypatch):
+    monkeypatch.setenv("SOJOURN_HEALTH_PORT", str(port := free_port()))
+    return port

@@ -7,7 +7,7 @@ from sojourn.runtime.attributes import register_search_attributes
 from sojourn.sessions import updates
 from sojourn.sessions.backend import is_polled
 from sojourn.web.health import Health
-from tests.production.support import answer_at, free_port
+from tests.production.support import answer_at
 from tests.relay import relayed
 
 
@@ -24,8 +24,7 @@ def test_it_still_learns_whether_there_is_a_worker(stage, dropping):
     assert stage.run(is_polled(dropping)) is False
 
 
-def test_it_stays_ready(dropping, sojourn_portal, monkeypatch):
-    monkeypatch.setenv("SOJOURN_HEALTH_PORT", str(port := free_port()))
+def test_it_stays_ready(dropping, sojourn_portal, port):
     health = Health(dropping)
     with sojourn_portal.wrap_async_context_manager(health.listening()), health.in_service():
         assert answer_at(port, "/readyz").text == "ready\n"

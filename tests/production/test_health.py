@@ -8,14 +8,8 @@ from sojourn import Sessions, SojournError
 from sojourn.runtime import settings
 from sojourn.testing import call
 from sojourn.web.health import Health
-from tests.production.support import answer_at, await_status, free_port, metrics_at
+from tests.production.support import answer_at, await_status, metrics_at
 from tests.sessions.support import eventually
-
-
-@pytest.fixture
-def port(monkeypatch):
-    monkeypatch.setenv("SOJOURN_HEALTH_PORT", str(port := free_port()))
-    return port
 
 
 def test_it_is_ready_only_in_service_and_gauges_open_requests(stage, desk, port, sojourn_portal):
