@@ -164,6 +164,17 @@ def test_reworded_delegations_are_paired_with_the_likest(stage, desk, replay):
     assert replay(session, team("Please bill Oslo now", "Bill Rome now")).outcome == "same"
 
 
+def test_of_calls_side_by_side_the_first_is_reported_however_long_it_takes(stage, desk, replay):
+    def team(charge):
+        slow, quick = desk.agent(*pages(10), charge, REPORT, name="slow"), desk.agent(charge, REPORT, name="quick")
+        delegations = (call("delegate", agent=name, task="Bill.") for name in ("slow", "quick"))
+        return desk.agent(together(*delegations), DONE, subagents=[slow, quick])
+
+    session = finished(stage, team(CHARGE))
+    replayed = replay(session, team(call("charge", amount=6)))
+    assert replayed.outcome == "diverged" and replayed.detail.startswith(f"In {session.id}.slow-")
+
+
 def test_a_successor_is_part_of_its_predecessors_replay(stage, desk, replay):
     def team(*script):
         return desk.agent(call("handoff", agent="senior", task="Yours."), handoffs=[desk.agent(*script, name="senior")])

@@ -1,6 +1,7 @@
 """Running the state machine's lanes side by side with no Temporal, on a clock that moves only when it is told to."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from dataclasses import dataclass
 from datetime import datetime
@@ -28,7 +29,8 @@ class Lanes:
     def __init__(self, now: datetime) -> None:
         self.time = now
         self._lanes: dict[Lane, tuple[Coroutine[Any, Any, None], Until]] = {}
-        self._tasks: set[asyncio.Future[Any]] = set()
+        self._queued: deque[tuple[Callable[[], Awaitable[Any]], asyncio.Future[Any]]] = deque()
+        self._tasks: list[asyncio.Future[Any]] = []
 
     def __contains__(self, lane: Lane) -> bool:
         return lane in self._lanes
@@ -37,13 +39,16 @@ class Lanes:
         self._lanes[lane] = coroutine, Until(lambda: True)
 
     def spawn(self, work: Awaitable[T]) -> asyncio.Future[T]:
-        self._tasks.add(task := asyncio.ensure_future(work))
+        """In the background. A lane hears of its end only through `result`."""
+        self._tasks.append(task := asyncio.ensure_future(work))
         return task
 
-    async def result(self, work: Awaitable[T]) -> T:
-        """For a lane: real work, during which the clock stands still."""
-        await Until((task := self.spawn(work)).done)
-        return task.result()
+    async def result(self, work: Callable[[], Awaitable[T]]) -> T:
+        """For a lane: real work, during which the clock stands still. It takes its turn, so that nothing races."""
+        done: asyncio.Future[T] = asyncio.Future()
+        self._queued.append((work, done))
+        await Until(done.done)
+        return done.result()
 
     def advance(self, to: datetime) -> None:
         self.time = max(self.time, to)
@@ -59,9 +64,9 @@ class Lanes:
                 observe()
                 if (lane := next((lane for lane in self._lanes if self._is_ready(lane)), None)) is not None:
                     self._step(lane)
-                elif running := {task for task in self._tasks if not task.done()}:
-                    self._tasks = running
-                    await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                elif self._queued:
+                    work, done = self._queued.popleft()
+                    done.set_result(await work())
                 else:
                     await when_idle()
         except asyncio.CancelledError:

@@ -4,6 +4,7 @@ import asyncio
 import random
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, Self
 
 from sojourn.activities.deployed_tools import DeployedTools
@@ -99,13 +100,12 @@ class Replay:
             case RunActivity(activity=contracts.NOTIFY_HOOKS):
                 return Wire()
             case RunActivity():
-                return await lanes.result(self._run_activity(action))
+                return await lanes.result(partial(self._run_activity, action))
             case actions.StartChild():
-                return await lanes.result(self._start_child(action))
+                return await lanes.result(partial(self._start_child, action))
             case actions.AwaitChild():
                 call, child = self._children[action.id]
-                await Until(child.done)
-                return _report_of(call, child.result())
+                return _report_of(call, await lanes.result(lambda: child))
         return None
 
     async def _when_idle(self) -> None:
