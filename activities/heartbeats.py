@@ -41,6 +41,19 @@ def blaming(what: str) -> Iterator[None]:
         _RUNNING.reset(token)
 
 
+def culprit(thread: int) -> tuple[str | None, str]:
+    """What the event loop in that thread is running, and where it has got to."""
+    innermost = sys._current_frames().get(thread)
+    frames = [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
+    for depth, frame in enumerate(frames):
+        if frame.f_code is asyncio.Handle._run.__code__:  # A task has no public context before Python 3.12.
+            if (handle := frame.f_locals.get("self")) is None:  # It is cleared once the callback has returned.
+                break
+            stack = "".join(traceback.format_stack(innermost, min(depth, 8))).rstrip()
+            return handle._context.get(_RUNNING, "code outside any tool or hook"), stack
+    return None, ""
+
+
 @dataclass(eq=False)
 class _Activity:
     client: Client
@@ -81,7 +94,8 @@ class Heartbeats:
     """The thread runs only while there are activities, and a process that is killed or frozen takes it along."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._lock, self._watching = store, threading.Lock(), False
+        self._store, self._lock = store, threading.Lock()
+        self._watcher: threading.Thread | None = None
         self._activities: set[_Activity] = set()
         self._stalled_at = -float("inf")
 
@@ -95,9 +109,9 @@ class Heartbeats:
         with self._lock:
             self._activities.add(running)
             self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
-            if not self._watching:
-                self._watching = True
-                threading.Thread(target=self._watch, name="sojourn-heartbeats", daemon=True).start()
+            if not (self._watcher and self._watcher.is_alive()):
+                self._watcher = threading.Thread(target=self._watch, name="sojourn-heartbeats", daemon=True)
+                self._watcher.start()
         running.beat_in(running.interval)
         try:
             # One that was handed out during a stall had no heartbeats. To begin it now would race its sealing.
@@ -120,7 +134,7 @@ class Heartbeats:
             time.sleep(WATCH_SECONDS / 2)
             with self._lock:
                 if not self._activities or self._loop.is_closed():
-                    self._watching = False
+                    self._watcher = None
                     return
             answered = threading.Event()
             with suppress(RuntimeError):  # The loop has just closed.
@@ -131,7 +145,7 @@ class Heartbeats:
         """Until the loop answers. Code is blamed only if it is seen twice running, as the loop may just be busy."""
         deadline, seen, blamed = time.monotonic() + STALL_SECONDS, None, None
         while not answered.wait(WATCH_SECONDS) and not self._loop.is_closed():
-            self._stalled_at, before, (seen, stack) = time.monotonic(), seen, self._culprit()
+            self._stalled_at, before, (seen, stack) = time.monotonic(), seen, culprit(self._thread)
             if seen and seen == before != blamed:
                 blamed = seen
                 remedy = "Make it a plain def, which runs in a thread, or await what it waits for"
@@ -150,13 +164,3 @@ class Heartbeats:
             work = [asyncio.ensure_future(job) for each in self._activities for job in (each.is_current(), note(each))]
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*work, return_exceptions=True), 2 * WATCH_SECONDS)
-
-    def _culprit(self) -> tuple[str | None, str]:
-        """What the loop's thread is running, and where it has got to."""
-        innermost = sys._current_frames().get(self._thread)
-        frames = [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
-        for depth, frame in enumerate(frames):
-            if frame.f_code is asyncio.Handle._run.__code__:  # A task has no public context before Python 3.12.
-                stack = "".join(traceback.format_stack(innermost, min(depth, 8))).rstrip()
-                return frame.f_locals["self"]._context.get(_RUNNING, "code outside any tool or hook"), stack
-        return None, ""

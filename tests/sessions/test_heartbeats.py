@@ -1,10 +1,12 @@
 """Heartbeats: they outlast async code that blocks the worker's event loop, and their pace is a setting."""
 
 import asyncio
+import sys
 import threading
 import time
 
 from sojourn import Agent, tool
+from sojourn.activities.heartbeats import blaming, culprit
 from sojourn.core.contracts import FAILOVER
 from sojourn.testing import ScriptedModel, call, say
 
@@ -37,6 +39,24 @@ def test_a_blocking_tool_loses_no_payment_and_is_named_wherever_it_does_harm(sta
     assert payer.model.result(0).text == "Paid."
     assert "timed out after 7s. Its worker's event loop was blocked by the tool crunch." in hurried.pending()[0].reason
     assert "blocked by the tool crunch" in caplog.text and "in helper" in caplog.text
+
+
+async def test_the_loop_can_be_looked_at_wherever_it_has_got_to():
+    seen = []
+
+    def look(*_):
+        seen.append(culprit(threading.get_ident())[0])
+        return look
+
+    with blaming("the tool crunch"):
+        handle = asyncio.Handle(lambda: None, (), asyncio.get_running_loop())
+    tracer = sys.gettrace()
+    sys.settrace(look)
+    try:
+        handle._run()
+    finally:
+        sys.settrace(tracer)
+    assert set(seen[:-1]) == {"the tool crunch"} and seen[-1] is None
 
 
 def test_a_long_failover_reaches_temporal_and_does_not_delay_a_stop(stage, monkeypatch):
