@@ -147,6 +147,7 @@ class Deployment:
         task = asyncio.create_task(logged())
         self._background.add(task)
         task.add_done_callback(self._background.discard)
+        task.add_done_callback(lambda _: work.close())  # A task that is cancelled at once never awaits it.
         return task
 
     @asynccontextmanager
