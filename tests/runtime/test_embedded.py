@@ -314,7 +314,7 @@ async def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
             pass
 
 
-async def test_a_temporary_server_leaves_nothing_behind(tmp_path, monkeypatch):
+async def test_a_temporary_server_leaves_nothing_behind(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     async with temporary_server(ui=True) as server:
@@ -323,6 +323,7 @@ async def test_a_temporary_server_leaves_nothing_behind(tmp_path, monkeypatch):
         assert "passing" in page_at(f"{server.ui_url}/api/v1/namespaces/default/workflows/passing")
     await until(lambda: servers_in(tmp_path) == [])
     assert os.listdir(tmp_path) == []  # noqa: PTH208
+    assert caplog.messages == []
 
 
 async def test_a_temporary_server_dies_with_its_owner(tmp_path):
@@ -330,6 +331,17 @@ async def test_a_temporary_server_dies_with_its_owner(tmp_path):
     assert servers_in(tmp_path)
     await command.kill()
     await until(lambda: processes_in(tmp_path) == [])
+
+
+async def test_a_temporary_server_that_dies_in_use_says_why(tmp_path, monkeypatch, wrap_temporal, caplog):
+    monkeypatch.chdir(tmp_path)
+    wrap_temporal('echo "out of memory"; exec "$REAL" "$@" >/dev/null 2>&1')
+    async with temporary_server():
+        server = dev_server.DevServer.find(tmp_path.stat())
+        await server.stop()
+    [said] = caplog.messages
+    assert "died while in use" in said
+    assert "out of memory" in said
 
 
 async def test_a_temporary_server_that_cannot_start_says_why(wrap_temporal):

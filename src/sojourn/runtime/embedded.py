@@ -81,11 +81,14 @@ async def temporary_server(*, ui: bool = False, options: Sequence[str] = ()) -> 
     with os.fdopen(tether), os.fdopen(our_end, "w"), tempfile.TemporaryFile() as log:
         for _ in range(START_ATTEMPTS):
             server = await DevServer.spawn(options, Ports(ui=0), log, tether=tether)
+            is_ready = False
             try:
-                if await server.becomes_ready(ui=ui):
+                if is_ready := await server.becomes_ready(ui=ui):
                     yield Server(server.address, server.ui_url if ui else None)
                     return
             finally:
+                if is_ready and not server.is_alive():
+                    logger.error('The temporary Temporal server died while in use. Its log ends "%s".', log_tail(log))
                 await server.stop()
         raise Unavailable(
             f'Temporal exited as it started, saying "{log_tail(log)}". Check that `temporal server start-dev` works.'
