@@ -27,7 +27,7 @@ class Relay:
         writer.close()
 
     async def _copy(self, reader, writer, *, asks):
-        with closing(writer), suppress(ConnectionError):
+        with closing(writer), suppress(OSError):
             while data := await reader.read(65_536):
                 if asks and self.drops_next:
                     self.drops_next = False
@@ -36,13 +36,20 @@ class Relay:
 
 
 @asynccontextmanager
-async def relayed(sessions):
-    """A relay, and the same sessions by way of it. Their client soon gives up on one that is cut."""
-    relay = Relay(sessions.client.service_client.config.target_host)
-    with closing(await asyncio.start_server(relay.connect, "127.0.0.1")) as server:
-        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        client = await Client.connect(address, retry_config=RetryConfig(max_retries=3))
+async def relaying(target, **options):
+    """A relay that listens at its `address`. The options are those of `asyncio.start_server`."""
+    relay = Relay(target)
+    with closing(await asyncio.start_server(relay.connect, "127.0.0.1", **options)) as server:
+        relay.address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
         try:
-            yield relay, Sessions(client, store=sessions.store, task_queue=sessions.task_queue)
+            yield relay
         finally:
             relay.cut()
+
+
+@asynccontextmanager
+async def relayed(sessions):
+    """A relay, and the same sessions by way of it. Their client soon gives up on one that is cut."""
+    async with relaying(sessions.client.service_client.config.target_host) as relay:
+        client = await Client.connect(relay.address, retry_config=RetryConfig(max_retries=3))
+        yield relay, Sessions(client, store=sessions.store, task_queue=sessions.task_queue)

@@ -16,6 +16,7 @@ from sojourn import SojournError, Unavailable
 from sojourn.runtime.attributes import register_for_a_worker, register_search_attributes
 from sojourn.runtime.binary import find_temporal
 from sojourn.runtime.connection import connect
+from tests.relay import relaying
 
 
 @asynccontextmanager
@@ -26,25 +27,8 @@ async def tls_front(address, authority):
     authority.configure_trust(context)
     context.verify_mode = ssl.CERT_REQUIRED
     context.set_alpn_protocols(["h2"])
-    writers = []
-
-    async def pipe(reader, writer):
-        writers.append(writer)
-        with suppress(OSError):
-            while data := await reader.read(65_536):
-                writer.write(data)
-        writer.close()
-
-    async def relay(reader, writer):
-        server_reader, server_writer = await asyncio.open_connection(*address.split(":"))
-        await asyncio.gather(pipe(reader, server_writer), pipe(server_reader, writer))
-
-    async with await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context) as front:
-        try:
-            yield f"127.0.0.1:{front.sockets[0].getsockname()[1]}"
-        finally:
-            for writer in writers:
-                writer.transport.abort()
+    async with relaying(address, ssl=context) as relay:
+        yield relay.address
 
 
 async def test_tls_and_the_key_come_from_temporals_own_settings(address, monkeypatch):
