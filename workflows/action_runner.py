@@ -103,15 +103,25 @@ class ActionRunner:
         while not self._holds(condition) and (latest is None or workflow.now() < latest):
             try:
                 # Timers have millisecond resolution, and one that fired early would set another.
-                timeout = (latest - workflow.now()).total_seconds() + 0.001 if latest else None
+                seconds = (latest - workflow.now()).total_seconds() + 0.001 if latest else None
                 # `watch` has observed by the time that this is asked.
-                await workflow.wait_condition(lambda: bool(condition()), timeout=timeout, timeout_summary=label)
+                await self._wait(lambda: bool(condition()), seconds, label)
             except TimeoutError:
                 return
             except asyncio.CancelledError:
                 # Temporal's cancel interrupts the wait. The clock turns it into an orderly stop.
                 if workflow.cancellation_reason() is None:
                     raise
+
+    async def _wait(self, condition: Callable[[], bool], seconds: float | None, label: str | None) -> None:
+        """The SDK's own time-out gives another order of commands from Python 3.12 on, so only format 1 uses it."""
+        if seconds is None or self._observe().run.format_1:
+            return await workflow.wait_condition(condition, timeout=seconds, timeout_summary=label)
+        timer = asyncio.create_task(workflow.sleep(seconds, summary=label))
+        try:
+            await workflow.wait_condition(lambda: timer.done() or condition())
+        finally:
+            timer.cancel()
 
     async def _run_activity(self, action: actions.RunActivity[Any, Wire]) -> Wire | Failed:
         name, task = action.activity.name, contracts.pack(action.task)

@@ -30,7 +30,7 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 
 async def on_loop(loop: asyncio.AbstractEventLoop, function: Callable[..., Awaitable[T]], /, *args: Any) -> T:
-    """Await the function on that loop, which may be another thread's. It begins even if the caller has gone by then."""
+    """Await the function on that loop, which may be another thread's."""
 
     async def run() -> T:
         return await function(*args)

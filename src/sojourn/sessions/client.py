@@ -192,7 +192,7 @@ class Sessions:
         """Its status now, and again whenever it changes, until it has closed."""
         return batches.changes(self, id)
 
-    async def batch_results(self, id: str) -> "builtins.list[Status]":
+    async def batch_results(self, id: str) -> builtins.list[Status]:
         """Wait for it to close, and give a status for each start, in order. One that handed off has its successor's."""
         return await batches.results(self, id)
 
@@ -257,7 +257,7 @@ class Sessions:
         async for item in (await self._thread(session)).items(start, stop):
             yield item
 
-    async def ahead(self, session: str, *, start: int) -> list[Item]:
+    async def ahead(self, session: str, *, start: int) -> builtins.list[Item]:
         """The items from `start`, where `timeline` ended. They follow a call that is still running."""
         return await (await self._thread(session)).ahead(start)
 
@@ -284,7 +284,7 @@ class Sessions:
         """
         return follow(self, self.changes(session), start)
 
-    async def checkpoints(self, session: str) -> list[Checkpoint]:
+    async def checkpoints(self, session: str) -> builtins.list[Checkpoint]:
         return await checkpoints_of(await statuses.journal_of(self, await self.published(session)))
 
     async def tree(self, session: str | Status) -> family.Tree:
@@ -297,7 +297,7 @@ class Sessions:
 
     # Its workspace, as it is now or was at checkpoint `at`. These too need no worker.
 
-    async def files(self, session: str, *, at: int | None = None) -> list[StoredFile]:
+    async def files(self, session: str, *, at: int | None = None) -> builtins.list[StoredFile]:
         """Every file and symbolic link, in order of path."""
         return await workspace.listed(self, session, at)
 

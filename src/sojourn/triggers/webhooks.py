@@ -50,9 +50,9 @@ def routes(app: App, sessions: Sessions) -> APIRouter:
             return 202, {"session": delivery.session, "outcome": delivery.outcome}
         return 200, {"session": None, "outcome": "ignored"}
 
-    async def see_through(name: str, body: bytes, headers: dict[str, str]) -> _Answer:
+    async def see_through(loop: asyncio.AbstractEventLoop, name: str, body: bytes, headers: dict[str, str]) -> _Answer:
         """A slow delivery goes on after the answer, since its sender may never try again."""
-        deliveries.add(task := asyncio.create_task(deliver(name, body, headers)))
+        deliveries.add(task := asyncio.create_task(on_loop(loop, deliver, name, body, headers)))
         task.add_done_callback(deliveries.discard)
         return await asyncio.shield(task)
 
@@ -71,7 +71,7 @@ def routes(app: App, sessions: Sessions) -> APIRouter:
                 raise NotFound(f"There is no webhook {name!r:.80}; check the URL against the trigger's name.")
             async with asyncio.timeout(seconds):
                 body = await read_body(request)
-                answer = await on_loop(loop, see_through, name, body, dict(request.headers))
+                answer = await see_through(loop, name, body, dict(request.headers))
         except TimeoutError:
             late = f"The event was not confirmed in {seconds:g}s: the upload, start, Temporal or the store is slow."
             again = slack.MAY_YET_COUNT if from_slack and slack.is_form(body) else "Send it again; it will count once."
