@@ -123,6 +123,36 @@ def test_an_app_imports_its_neighbours_and_serves_those_it_delegates_to(tmp_path
     assert hasattr(sys.modules["json"], "loads")
 
 
+TYPED_FOR_A_CHECKER = """\
+from functools import wraps
+from typing import TYPE_CHECKING
+if TYPE_CHECKING:
+    from bank import Client, Event, Receipt
+def logged(function):
+    @wraps(function)
+    def wrapper(*args: Event, **kwargs: Event) -> Receipt: return function(*args, **kwargs)
+    return wrapper
+def send(client: Client, context: ToolContext) -> Receipt: return client.send(context.callback_url)
+@logged
+def refund(client: Client, context: ToolContext, amount: int) -> Receipt: return send(client, context)
+def rule(context: Event, arguments: Event) -> Receipt: ...
+def heard(event: Event) -> Receipt: ...
+tools = [tool(approval=rule)(partial(refund, None))]
+a = Agent("a", MODEL, heard, tools=tools, hooks=[heard], triggers=[Cron("nightly", "0 0 * * *", heard)])
+"""
+
+
+def test_types_that_the_model_is_not_shown_may_be_imported_only_for_a_type_checker(tmp_path):
+    lazily = "from __future__ import annotations\n" * (sys.version_info < (3, 14))
+    (path := tmp_path / "app_7.py").write_text(lazily + PRELUDE + TYPED_FOR_A_CHECKER)
+    [refund] = App.load(path).agents["a"].tools
+    assert list(refund.schema["properties"]) == ["amount"]
+
+    (path := tmp_path / "app_8.py").write_text(lazily + PRELUDE + TYPED_FOR_A_CHECKER + "tool(refund)")
+    with pytest.raises(AppError, match="the type of 'client' cannot be read: name 'Client' is not defined"):
+        App.load(path)
+
+
 @pytest.mark.parametrize("name", ["nowhere.py", "no.such.module"])
 def test_a_missing_app_is_named(name):
     with pytest.raises(AppError, match=f"There is no (file|module) {name}"):

@@ -12,6 +12,14 @@ from typing import Any, get_type_hints
 
 from sojourn.core.errors import AppError
 
+if sys.version_info >= (3, 14):  # Reading annotations runs them, and a name may exist only for a type checker.
+    from annotationlib import Format
+
+    signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    _annotations = partial(inspect.get_annotations, format=Format.FORWARDREF)
+else:
+    signature, _annotations = inspect.signature, inspect.get_annotations
+
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -25,7 +33,7 @@ class Unbound:
     def hint(self) -> Any:
         """Each is resolved alone, as the types of the others may be imported only for type checking."""
         name, function = self.parameter.name, inspect.unwrap(self.function)
-        written = getattr(self.function, "__annotations__", {}).get(name, self.parameter.annotation)
+        written = _annotations(self.function).get(name, self.parameter.annotation)
         scope = getattr(function, "__globals__", None) or getattr(sys.modules.get(function.__module__), "__dict__", {})
         generics = {kind.__name__: kind for kind in getattr(function, "__type_params__", ())}
         return get_type_hints(SimpleNamespace(__annotations__={name: written}), scope, generics, True)[name]
@@ -56,7 +64,7 @@ def unbound(function: Callable[..., Any]) -> list[Unbound]:
             return _passed_on(function, unbound(function.__wrapped__))
         if _is_object(function):
             return unbound(function.__call__)  # type: ignore[operator]
-    return [Unbound(parameter, function) for parameter in inspect.signature(function).parameters.values()]
+    return [Unbound(parameter, function) for parameter in signature(function).parameters.values()]
 
 
 def _is_object(function: Callable[..., Any]) -> bool:
@@ -75,7 +83,7 @@ def _less(taken: list[Unbound], count: int, keywords: dict[str, Any]) -> list[Un
 def _passed_on(wrapper: Callable[..., Any], inner: list[Unbound]) -> list[Unbound]:
     """A wrapper with no `**kwargs` takes only what it lists, and supplies the rest itself."""
     with suppress(ValueError):  # One written in C, such as `lru_cache`, does not say.
-        own = inspect.signature(wrapper, follow_wrapped=False).parameters.values()
+        own = signature(wrapper, follow_wrapped=False).parameters.values()
         if not any(parameter.kind == Parameter.VAR_KEYWORD for parameter in own):
             known = {each.parameter.name: each for each in inner}
             needed = [parameter for parameter in own if parameter.name in known or parameter.default is Parameter.empty]

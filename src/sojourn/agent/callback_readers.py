@@ -9,6 +9,8 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
+from sojourn.agent import callables
+
 DEEPEST = 5
 """How many functions a context is followed through."""
 
@@ -45,7 +47,7 @@ def _given_a_context(
         named = {each.arg: ast.unparse(each.value) in contexts for each in call.keywords if each.arg}
         if any([*positional, *named.values()]) and callable(called := _named_by(call.func, scope)):
             with suppress(TypeError, ValueError):
-                given = inspect.signature(called).bind_partial(*positional, **named).arguments
+                given = callables.signature(called).bind_partial(*positional, **named).arguments
                 yield called, [name for name, is_context in given.items() if is_context is True]
 
 

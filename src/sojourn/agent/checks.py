@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import PydanticInvalidForJsonSchema, PydanticSchemaGenerationError, PydanticUserError
 
+from sojourn.agent import callables
 from sojourn.core.durations import DurationLike, duration
 from sojourn.core.errors import AppError
 from sojourn.core.text import line
@@ -90,7 +91,7 @@ def takes(function: Callable[..., Any], names: Sequence[str], what: str, *, may_
     """That it can be called as Sojourn will call it, and that calling it runs it."""
     require(may_yield or not yields(function), f"{what} is a generator, so it would never run; use return, not yield")
     try:
-        inspect.signature(function, follow_wrapped=False).bind(*names)
+        callables.signature(function, follow_wrapped=False).bind(*names)
     except ValueError:
         pass  # Some built-in functions do not say what they take.
     except TypeError as error:

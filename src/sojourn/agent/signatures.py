@@ -73,7 +73,7 @@ def _context_in(hint: Any, context_type: type) -> type | None:
 def _buildable(kind: type, context_type: type) -> type:
     if not kind.__module__.startswith("sojourn."):  # The built-in tools are handed theirs ready-made.
         try:
-            inspect.signature(kind).bind(**{field.name: None for field in fields(context_type)})
+            callables.signature(kind).bind(**{field.name: None for field in fields(context_type)})
         except TypeError as error:
             raise AppError(f"Sojourn cannot make a {kind.__name__} ({error}); keep your own data in deps") from None
     return kind

@@ -1,6 +1,5 @@
 """What starts an agent's sessions when nobody is there: a schedule, a webhook or a queue."""
 
-import inspect
 import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
@@ -9,7 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 from zoneinfo import available_timezones
 
-from sojourn.agent import checks, cron
+from sojourn.agent import callables, checks, cron
 from sojourn.agent.batch import Batch
 from sojourn.agent.later import Complete
 from sojourn.agent.start import Start
@@ -83,7 +82,7 @@ class Cron(Trigger):
 
     @property
     def takes_event(self) -> bool:
-        return callable(self.start) and bool(inspect.signature(self.start).parameters)
+        return callable(self.start) and bool(callables.signature(self.start).parameters)
 
     def _check(self) -> None:
         if callable(self.start):

@@ -170,7 +170,8 @@ class _User:
             return await DevServer.spawn(STORAGE, ports or Ports(), log, folder=self._folder, lock=lock)
 
     def _discard_unfinished(self) -> None:
-        if (self._folder / UNFINISHED).exists() or not (self._folder / DATABASE).exists():
+        names = {path.name for path in self._folder.iterdir()}
+        if UNFINISHED in names or DATABASE not in names:
             (self._folder / UNFINISHED).touch()
             for suffix in ("", "-journal", "-wal", "-shm"):
                 (self._folder / f"{DATABASE}{suffix}").unlink(missing_ok=True)

@@ -155,9 +155,10 @@ class FolderStore(ThreadedStore):
 
 
 def _remove_tree(folder: Path) -> None:
-    while folder.exists():
-        with suppress(FileNotFoundError):  # Someone else removed a part of it first.
-            shutil.rmtree(folder)
+    with suppress(FileNotFoundError):
+        while folder.lstat():  # From Python 3.14 on, `exists` takes any fault for absence.
+            with suppress(FileNotFoundError):  # Someone else removed a part of it first.
+                shutil.rmtree(folder)
 
 
 def _sync_folder(folder: Path) -> None:
