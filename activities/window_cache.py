@@ -15,6 +15,8 @@ from sojourn.journal.journal import Journal
 
 CACHE_BYTES = 64_000_000
 """As stored. Parsed and rendered, the entries take a few times as much."""
+MAX_WINDOWS = 1_000
+"""Even the smallest takes about 100 KB of memory. Temporal's cache holds as many workflows."""
 
 
 @dataclass
@@ -27,9 +29,13 @@ class _Window:
     size: int = 0
 
 
+def _weight(window: _Window) -> int:
+    return min(max(window.size, CACHE_BYTES // MAX_WINDOWS), CACHE_BYTES)
+
+
 class WindowCache:
     def __init__(self) -> None:
-        self._windows: LRUCache[str, _Window] = LRUCache(CACHE_BYTES, lambda w: min(w.size, CACHE_BYTES))
+        self._windows: LRUCache[str, _Window] = LRUCache(CACHE_BYTES, _weight)
 
     async def before(self, journal: Journal, slot: Slot) -> View:
         """The live window up to the slot, less any entries that are still being written beside it."""
