@@ -65,6 +65,7 @@ MAY_IMPORT = {
     "workflows": {*PURE, "sojourn.core", "sojourn.workflows", "asyncio", "inspect", "temporalio"},
 }
 NOT_NEEDED = {"pytest", "mypy_boto3_s3", "mypy_boto3_sqs"}  # Loaded only by pytest itself, or by a type checker.
+STANDARD = {*sys.stdlib_module_names, "annotationlib"}  # That came with Python 3.14.
 IMPURE_CALLS = {"open", "print", "input", "datetime.now", "datetime.today", "datetime.utcnow", "date.today"}
 
 
@@ -159,7 +160,7 @@ def test_every_imported_package_is_declared(imports):
     project = tomllib.loads((SOURCE.parent / "pyproject.toml").read_text())["project"]
     extras = [requirement for extra in project["optional-dependencies"].values() for requirement in extra]
     declared = {canonical(requirement) for requirement in (*project["dependencies"], *extras)}
-    packages = {name.partition(".")[0] for _, name in imports} - {"sojourn", *sys.stdlib_module_names, *NOT_NEEDED}
+    packages = {name.partition(".")[0] for _, name in imports} - {"sojourn", *STANDARD, *NOT_NEEDED}
     providers = packages_distributions()
     assert {package for package in packages if declared.isdisjoint(map(canonical, providers[package]))} == set()
 
