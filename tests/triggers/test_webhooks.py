@@ -142,6 +142,27 @@ def test_a_sender_is_answered_while_an_async_start_blocks_the_apps_loop(stage, s
     assert loops == {stage.run(its_loop())}
 
 
+def test_a_service_that_is_stopping_lets_a_slow_delivery_finish(stage, desk, name, monkeypatch):
+    time_out_once_read(monkeypatch)
+
+    async def start(event):
+        await service.state.stopping.wait()
+        await asyncio.sleep(1)  # A service that did not wait would be gone by now.
+        return Start(event.json["text"])
+
+    async def answer_and_stop():
+        async with listening(service, "127.0.0.1", 0) as url:
+            status, _ = await asyncio.to_thread(send, url.removeprefix("http://"), {"text": "Hi."}, name)
+        return status, await stage.sessions.status(f"t:{name}")
+
+    desk.triggers = [Webhook("t", start, "HOOK_SECRET")]
+    service = create_service(App([desk]), stage.sessions)
+
+    answer, session = stage.run(answer_and_stop())
+
+    assert (answer, session.agent) == (503, desk.name)
+
+
 def test_an_event_that_start_cannot_read_is_422_with_the_cause(address, name):
     for payload, cause in [
         (b"<xml/>", "the event is not JSON"),

@@ -4,7 +4,7 @@ import asyncio
 import html
 import logging
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Request, Response
 from fastapi.responses import JSONResponse
 
 from sojourn.agent.app import App
@@ -36,8 +36,6 @@ def routes(app: App, sessions: Sessions) -> APIRouter:
     hooks = {hook.name: (agent, hook, verifier_for(hook)) for agent, hook in app.triggers(Webhook)}
     router, secrets = APIRouter(), app.secret_values()
 
-    deliveries: set[asyncio.Task[_Answer]] = set()
-
     async def deliver(name: str, body: bytes, headers: dict[str, str]) -> _Answer:
         agent, hook, verifier = hooks[name]
         try:
@@ -50,19 +48,13 @@ def routes(app: App, sessions: Sessions) -> APIRouter:
             return 202, {"session": delivery.session, "outcome": delivery.outcome}
         return 200, {"session": None, "outcome": "ignored"}
 
-    async def see_through(loop: asyncio.AbstractEventLoop, name: str, body: bytes, headers: dict[str, str]) -> _Answer:
-        """A slow delivery goes on after the answer, since its sender may never try again."""
-        deliveries.add(task := asyncio.create_task(on_loop(loop, deliver, name, body, headers)))
-        task.add_done_callback(deliveries.discard)
-        return await asyncio.shield(task)
-
     def refusal(name: str, error: SojournError) -> _Answer:
         status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
         logger.warning("Webhook %.80r failed with %d: %s", name, status, error)
         return status, {"error": clean(str(error), secrets)}
 
     @router.post(PREFIX + "{name}", include_in_schema=False)
-    async def receive(name: str, request: Request) -> Response:
+    async def receive(name: str, request: Request, after_answer: BackgroundTasks) -> Response:
         from_slack, body = name in hooks and hooks[name][1].scheme == "slack", b""
         seconds = slack.ANSWER_SECONDS if from_slack else ANSWER_SECONDS
         loop = request.scope.get(APP_LOOP) or asyncio.get_running_loop()
@@ -71,7 +63,10 @@ def routes(app: App, sessions: Sessions) -> APIRouter:
                 raise NotFound(f"There is no webhook {name!r:.80}; check the URL against the trigger's name.")
             async with asyncio.timeout(seconds):
                 body = await read_body(request)
-                answer = await see_through(loop, name, body, dict(request.headers))
+                delivery = asyncio.create_task(on_loop(loop, deliver, name, body, dict(request.headers)))
+                # A slow one goes on, and a stop waits for it, since its sender may never try again.
+                after_answer.add_task(asyncio.wait, [delivery])
+                answer = await asyncio.shield(delivery)
         except TimeoutError:
             late = f"The event was not confirmed in {seconds:g}s: the upload, start, Temporal or the store is slow."
             again = slack.MAY_YET_COUNT if from_slack and slack.is_form(body) else "Send it again; it will count once."
