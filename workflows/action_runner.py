@@ -100,28 +100,23 @@ class ActionRunner:
         return bool(condition())
 
     async def _until(self, condition: Condition, latest: datetime | None = None, label: str | None = None) -> None:
+        def is_met() -> bool:
+            return bool(condition())  # `watch` has observed by the time that this is asked.
+
         while not self._holds(condition) and (latest is None or workflow.now() < latest):
+            # Timers have millisecond resolution, and one that fired early would set another.
+            seconds = (latest - workflow.now()).total_seconds() + 0.001 if latest else None
             try:
-                # Timers have millisecond resolution, and one that fired early would set another.
-                seconds = (latest - workflow.now()).total_seconds() + 0.001 if latest else None
-                # `watch` has observed by the time that this is asked.
-                await self._wait(lambda: bool(condition()), seconds, label)
+                if seconds is None or self._observe().run.format_1:
+                    await workflow.wait_condition(is_met, timeout=seconds, timeout_summary=label)
+                else:
+                    await _wait_with_timer(is_met, seconds, label)
             except TimeoutError:
                 return
             except asyncio.CancelledError:
                 # Temporal's cancel interrupts the wait. The clock turns it into an orderly stop.
                 if workflow.cancellation_reason() is None:
                     raise
-
-    async def _wait(self, condition: Callable[[], bool], seconds: float | None, label: str | None) -> None:
-        """The SDK's own time-out gives another order of commands from Python 3.12 on, so only format 1 uses it."""
-        if seconds is None or self._observe().run.format_1:
-            return await workflow.wait_condition(condition, timeout=seconds, timeout_summary=label)
-        timer = asyncio.create_task(workflow.sleep(seconds, summary=label))
-        try:
-            await workflow.wait_condition(lambda: timer.done() or condition())
-        finally:
-            timer.cancel()
 
     async def _run_activity(self, action: actions.RunActivity[Any, Wire]) -> Wire | Failed:
         name, task = action.activity.name, contracts.pack(action.task)
@@ -187,6 +182,15 @@ class ActionRunner:
         workflow.upsert_memo(self.memo())
         if action.attributes:
             workflow.upsert_search_attributes(action.attributes)
+
+
+async def _wait_with_timer(is_met: Callable[[], bool], seconds: float, label: str | None) -> None:
+    """The SDK's own time-out gives another order of commands from Python 3.12 on, so only format 1 uses it."""
+    timer = asyncio.create_task(workflow.sleep(seconds, summary=label))
+    try:
+        await workflow.wait_condition(lambda: timer.done() or is_met())
+    finally:
+        timer.cancel()
 
 
 @contextmanager

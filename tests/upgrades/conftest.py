@@ -7,5 +7,10 @@ __all__ = ["desk"]
 
 
 @pytest.fixture(params=paths(), ids=name_of)
-def recording(request):
-    return Recording.read(request.param)
+def recording_path(request):
+    return request.param
+
+
+@pytest.fixture
+def recording(recording_path):
+    return Recording.read(recording_path)

@@ -24,7 +24,7 @@ from sojourn.testing import ScriptedModel, call, say, together
 from tests.sessions.support import histories
 from tests.upgrades import timed_waits
 from tests.upgrades.payloads import ACTIVITIES, payloads, scheduled
-from tests.upgrades.recording import HERE, SUFFIX, Recording, name_of, paths
+from tests.upgrades.recording import HERE, SUFFIX, Recording
 from tests.upgrades.scenarios.new_runs import release
 from tests.upgrades.scenarios.props import at_rest
 
@@ -58,10 +58,8 @@ def binding(activities):
     ]
 
 
-@pytest.mark.parametrize("path", paths(), ids=name_of)
-async def test_every_history_replays_to_the_same_tasks(path, tmp_path, monkeypatch):
-    recording = Recording.read(path)
-    timed_waits.as_recorded(monkeypatch, format_1=path.parent.name == "format-1")
+async def test_every_history_replays_to_the_same_tasks(recording, recording_path, tmp_path, monkeypatch):
+    timed_waits.as_recorded(monkeypatch, format_1=recording_path.parent.name == "format-1")
     onlooker, plugin = Onlooker(), SojournPlugin([Agent("desk", ScriptedModel(say("Never.")), "")], store=tmp_path)
     replayer = Replayer(workflows=[], plugins=[plugin], interceptors=[onlooker])
     for history in recording.all_histories:
