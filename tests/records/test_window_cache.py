@@ -8,11 +8,8 @@ from tests.upgrades.recording import HERE, SUFFIX, Recording
 
 
 async def test_the_least_recently_used_of_too_many_small_windows_is_dropped(tmp_path):
-    recording, store, cache = (
-        Recording.read(HERE / "format-1" / f"approvals{SUFFIX}"),
-        FolderStore(tmp_path),
-        WindowCache(),
-    )
+    store, cache = FolderStore(tmp_path), WindowCache()
+    recording = Recording.read(HERE / "format-1" / f"approvals{SUFFIX}")
     recording.unpack(tmp_path)
     opening = await Journal(store, recording.journalled[0].journal).read(0)
     unstored = [Journal(store, JournalId(session="s", run=f"run-{n}")) for n in range(MAX_WINDOWS + 1)]

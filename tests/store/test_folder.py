@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import shutil
 import signal
 import stat
 import sys
@@ -60,6 +61,21 @@ async def test_a_full_disk_loses_nothing_and_leaves_nothing(tmp_path, monkeypatc
                 await call
     assert contents(tmp_path) == b"kept"
     assert await store.create("new", b"x")
+
+
+async def test_a_disk_that_fails_during_a_delete_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):
+    def fail(*path, **options):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    def fail_from_now_on(folder):
+        for look in ("stat", "lstat"):
+            disk.setattr(os, look, fail)
+
+    store = open_store(tmp_path)
+    await store.create("a/b", b"secret")
+    with pytest.raises(StoreUnavailable, match="Input/output error"), monkeypatch.context() as disk:
+        disk.setattr(shutil, "rmtree", fail_from_now_on)
+        await store.delete("a")
 
 
 async def die_writing(store, call):
