@@ -4,6 +4,7 @@ Import `browser` and `page` into a test module or a conftest, and write async te
 keeps an event loop running in the main thread, which would break every async test that came after it.
 """
 
+import asyncio
 import shutil
 from contextlib import asynccontextmanager
 
@@ -44,9 +45,10 @@ async def new_page(browser):
 
 async def in_new_tab(page, url):
     """The tab that takes this one's place. A page that refreshes itself can undo a `goto` or a click in its own."""
-    tab = await page.context.new_page()
-    await tab.set_viewport_size(page.viewport_size)
-    await page.close()
+    async with asyncio.timeout(PATIENCE_MS / 1000):  # Playwright puts no time limit on these.
+        tab = await page.context.new_page()
+        await tab.set_viewport_size(page.viewport_size)
+        await page.close()
     await tab.goto(url)
     return tab
 
