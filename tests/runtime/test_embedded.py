@@ -1,6 +1,7 @@
 """The embedded server, shared between real processes that get killed."""
 
 import asyncio
+import errno
 import fcntl
 import os
 import shutil
@@ -288,6 +289,23 @@ async def test_a_damaged_database_is_reported_and_kept(folder):
     folder.mkdir(parents=True)
     (folder / "temporal.db").write_text("precious " * 100)
     with pytest.raises(Unavailable, match=r"file is not a database.*temporal\.log"):
+        async with embedded_server(folder):
+            pass
+    assert (folder / "temporal.db").read_text() == "precious " * 100
+
+
+async def test_a_database_on_a_failing_disk_is_not_taken_for_a_missing_one(folder, monkeypatch, wrap_temporal):
+    def stat(path, **options):
+        if str(path).endswith("temporal.db"):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return sound_stat(path, **options)
+
+    folder.mkdir(parents=True)
+    (folder / "temporal.db").write_text("precious " * 100)
+    wrap_temporal("echo disk I/O error; exit 1")
+    sound_stat = os.stat
+    monkeypatch.setattr(os, "stat", stat)
+    with pytest.raises(Unavailable, match="disk I/O error"):
         async with embedded_server(folder):
             pass
     assert (folder / "temporal.db").read_text() == "precious " * 100
