@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +33,7 @@ async def test_it_holds_nothing_of_the_worker(sandbox, tmp_path, monkeypatch, se
     assert "canary" not in seen and str(tmp_path) not in seen and "pytest" not in seen
     processes = "all=(/proc/[0-9]*); echo ${#all[@]} /run/*; echo $(ls /proc/self/fd)"
     assert await output(sandbox, processes) == "2 /run/sojourn\n0 1 2 3\n"
-    assert await output(sandbox, "".join(f"test -e {path} && echo {path}; " for path in absent) + "true") == ""
+    assert await output(sandbox, f"ls -d {shlex.join(map(str, absent))} /usr 2>/dev/null; true") == "/usr\n"
     assert (await run(sandbox, f"curl -s http://{server.address}/")).exit_code == 7 and not server.requests
     assert "proxy" not in seen.lower()
 
