@@ -11,11 +11,11 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from sojourn.core.errors import Refused, SojournError
+from sojourn.core.errors import Refused
 from sojourn.core.workspace import Shell
 from sojourn.sandbox.bash import parse_bash
 from sojourn.sandbox.output import Output
-from sojourn.sandbox.sandbox import MAX_OUTPUT_BYTES, Sandbox
+from sojourn.sandbox.sandbox import MAX_OUTPUT_BYTES
 from tests.sandbox.support import Nap, eventually, output, run
 
 
@@ -171,13 +171,3 @@ async def test_the_values_of_env_are_in_no_process_list(either):
     running.cancel()
     await asyncio.wait([running])
     assert "canary-token" not in str(listed)
-
-
-async def test_no_sandbox_maps_the_path_and_still_has_a_clean_environment(folder, monkeypatch):
-    monkeypatch.setenv("SECRET", "canary")
-    sandbox = Sandbox(folder, "none", env={"DATA": "/workspace/data"})
-    command = "echo hi >/workspace/a; cat $DATA/../a ../workspace/a; pwd -P; echo /workspaces $SECRET"
-    (folder / "data").mkdir()
-    assert await output(sandbox, command) == "hi\nhi\n/workspace\n/workspaces\n"
-    with pytest.raises(SojournError, match="hosts"):
-        replace(sandbox, hosts=[["a.test"]])

@@ -87,15 +87,16 @@ async def test_mounts_are_read_only_and_show_nothing_hidden(sandbox, tmp_path, m
     plant(tmp_path, "opt/tool", "opt/key", "opt/app/main.py", "opt/app/checks/a", "opt/app/store/b")
     (tmp_path / "link").symlink_to(tmp_path / "opt")
     sandbox = replace(sandbox, mounts=[tmp_path / name for name in mounts], hidden=[tmp_path / name for name in hidden])
-    found = await output(sandbox, f"find {tmp_path} -type f | sort | xargs cat")
+    found = await output(sandbox, f"cd {shlex.quote(str(tmp_path))}; find -type f | sort | xargs cat")
     assert found == "".join(f"<{name}>" for name in visible)
-    assert await output(sandbox, f"find {tmp_path}/{mounts[0]} -writable") == ""
+    assert await output(sandbox, f"find {shlex.quote(str(tmp_path))}/{mounts[0]} -writable") == ""
 
 
 async def test_a_mount_may_be_a_link_inside_another(sandbox, tmp_path):
     plant(tmp_path, "opt/tool", "versions/1/tool")
     (link := tmp_path / "opt/current").symlink_to(tmp_path / "versions/1")
-    assert await output(replace(sandbox, mounts=[link.parent, link]), f"cat {link}/tool") == "<versions/1/tool>"
+    sandbox = replace(sandbox, mounts=[link.parent, link])
+    assert await output(sandbox, f"cat {shlex.quote(str(link))}/tool") == "<versions/1/tool>"
 
 
 async def test_a_hidden_folder_under_usr_is_empty_unless_the_system_needs_it(sandbox):
