@@ -39,7 +39,8 @@ FAILING_SDK = "raise SystemExit('no network')"
 
 def write_program(path, source=""):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!{sys.executable}\n{source}")
+    # A `#!` line cannot name a path with a space. To the shell this line starts Python, and to Python it is a string.
+    path.write_text(f'#!/bin/sh\n"exec" "{sys.executable}" "$0" "$@"\n{source}')
     path.chmod(0o755)
     return path
 
@@ -102,6 +103,14 @@ def test_a_failed_fetch_gives_every_cause_and_is_not_mistaken_for_a_program(mach
 
     write_program(machine / "bin/conda", CONDA)
     assert find_temporal().read_text() == "from conda"
+
+
+def test_a_conda_that_cannot_start_is_named_and_passed_over(machine):
+    write_program(machine / "bin/conda").write_text("#!/where/python/once/was\n")
+    with pytest.raises(SojournError, match=r"conda: it cannot be started.*SDK: no network"):
+        find_temporal()
+    write_sdk(machine, SDK)
+    assert find_temporal().read_text() == "from the SDK"
 
 
 def test_a_cache_that_cannot_be_written_names_the_setting(machine):

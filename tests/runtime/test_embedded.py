@@ -325,6 +325,13 @@ async def test_a_server_behind_a_wrapper_is_joined_and_stopped(folder, wrap_temp
     await until(lambda: processes_in(folder) == [])
 
 
+async def test_a_program_for_another_machine_is_blamed_and_not_the_folder(folder, wrap_temporal):
+    wrap_temporal("").write_bytes(b"\xcf\xfa\xed\xfe")
+    with pytest.raises(Unavailable, match=r"Cannot start .*temporal: Exec format error. Install the Temporal CLI"):
+        async with embedded_server(folder):
+            pass
+
+
 async def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
     (tmp_path / ".sojourn").touch()
     with pytest.raises(SojournError, match=r"Cannot run Temporal in .*File exists"):

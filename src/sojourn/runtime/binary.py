@@ -66,16 +66,24 @@ def _fetch(prefix: Path) -> Path:
             print(f"Fetching `temporal` with {source} into {prefix} (once only)", file=sys.stderr)
             for leftover in (staging, prefix):
                 shutil.rmtree(leftover, ignore_errors=True)
-            done = subprocess.run([*command, staging], stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
-            if done.returncode == 0:
+            if (failure := _run([*command, str(staging)])) is None:
                 staging.rename(prefix)
                 return path
-            last_line = done.stderr.strip().rpartition("\n")[2].strip()
-            failures.append(f"{source}: {last_line or f'exit status {done.returncode}'}")
+            failures.append(f"{source}: {failure}")
     raise SojournError(
         f"`temporal` is not on PATH and could not be fetched ({'; '.join(failures)}). "
         "Install it: see https://docs.temporal.io/cli"
     )
+
+
+def _run(command: list[str]) -> str | None:
+    """Why it failed, if it did."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    except OSError as error:
+        return f"it cannot be started: {error.strerror}"
+    last_line = done.stderr.strip().rpartition("\n")[2].strip()
+    return (last_line or f"exit status {done.returncode}") if done.returncode else None
 
 
 if __name__ == "__main__":

@@ -80,17 +80,23 @@ class DevServer:
         command += [f"--port={ports.grpc}", f"--ui-port={ports.ui}"]
         # The CLI reads its flags from TEMPORAL_* too, but the user's are meant for clients.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
-        # Not asyncio's subprocess, which is killed with its event loop.
-        child = subprocess.Popen(  # noqa: ASYNC220
-            command if tether is None else [*EXIT_WITH_PARENT, *command],
-            cwd=folder,
-            env=environment | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
-            stdin=subprocess.DEVNULL if tether is None else tether,
-            stdout=log,
-            stderr=log,
-            pass_fds=[] if lock is None else [lock],
-            start_new_session=True,  # Ctrl-C must not take the server from a worker that is finishing up.
-        )
+        try:
+            # Not asyncio's subprocess, which is killed with its event loop.
+            child = subprocess.Popen(  # noqa: ASYNC220
+                command if tether is None else [*EXIT_WITH_PARENT, *command],
+                cwd=folder,
+                env=environment | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
+                stdin=subprocess.DEVNULL if tether is None else tether,
+                stdout=log,
+                stderr=log,
+                pass_fds=[] if lock is None else [lock],
+                start_new_session=True,  # Ctrl-C must not take the server from a worker that is finishing up.
+            )
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot start {binary}: {error.strerror}. "
+                "Install the Temporal CLI for this machine, or set TEMPORAL_ADDRESS to use another server."
+            ) from error
         server = cls(psutil.Process(child.pid), ports)
         threading.Thread(target=child.wait, name="reap-temporal", daemon=True).start()
         return server
