@@ -1,5 +1,6 @@
 """A model that is called afresh, against the source's calls."""
 
+import shlex
 from decimal import Decimal
 
 import pytest
@@ -128,7 +129,8 @@ def test_a_command_gets_its_output_only_on_the_files_that_it_had(stage, desk, re
     assert replayed(write, read, change).outcome == "same" and "one" in desk.model.result(1).text
     assert found(replayed(read)) == ("unknown", 1) and found(replayed(write, change, read)) == ("unknown", 3)
     assert found(replayed(write, read)) == ("diverged", 3)
-    assert found(replayed(bash(f"touch {tmp_path}/ran"))) == ("unknown", 1) and not (tmp_path / "ran").exists()
+    mark = tmp_path / "ran"
+    assert found(replayed(bash(shlex.join(["touch", str(mark)])))) == ("unknown", 1) and not mark.exists()
 
 
 def test_a_tool_whose_code_is_new_is_still_not_run(stage, desk, replay):

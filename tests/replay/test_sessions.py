@@ -1,5 +1,6 @@
 """Rules, messages, windows, families and budgets in a replay."""
 
+import shlex
 from dataclasses import replace
 
 import pytest
@@ -123,7 +124,8 @@ def test_runs_of_a_goals_command_on_the_same_files_keep_their_order(stage, desk,
     def waiter(**goal):
         return desk.agent(DONE, workspace=Workspace(sandbox="none"), goal=Goal("Up.", **goal))
 
-    fails_once = f"test -e {tmp_path}/up || ! touch {tmp_path}/up"
+    mark = shlex.quote(str(tmp_path / "up"))
+    fails_once = f"test -e {mark} || ! touch {mark}"
     session, judged = finished(stage, waiter(command=fails_once)), finished(stage, waiter())
     replayed, never_run = replay([session, judged], waiter(command=fails_once), recorded=True)
     assert (replayed.outcome, replayed.after.steps) == ("same", 2)
