@@ -325,6 +325,16 @@ async def test_a_server_behind_a_wrapper_is_joined_and_stopped(folder, wrap_temp
     await until(lambda: processes_in(folder) == [])
 
 
+async def test_the_server_is_given_the_name_and_home_that_a_containers_user_may_lack(
+    folder, wrap_temporal, monkeypatch
+):
+    wrap_temporal('[ "$USER" ] && [ "$HOME" ] && exec "$REAL" "$@"')
+    monkeypatch.delenv("USER", raising=False)
+    monkeypatch.setenv("HOME", "")
+    async with embedded_server(folder) as server:
+        await start_workflow(server.address, "nameless")
+
+
 async def test_a_program_for_another_machine_is_blamed_and_not_the_folder(folder, wrap_temporal):
     wrap_temporal("").write_bytes(b"\xcf\xfa\xed\xfe")
     with pytest.raises(Unavailable, match=r"Cannot start .*temporal: Exec format error. Install the Temporal CLI"):

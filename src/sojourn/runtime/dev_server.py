@@ -16,6 +16,7 @@ from typing import IO, NamedTuple, Self
 import psutil
 
 from sojourn.core.errors import Unavailable
+from sojourn.runtime import settings
 from sojourn.runtime.binary import find_temporal
 
 HOST = "127.0.0.1"
@@ -78,14 +79,12 @@ class DevServer:
         ports = _free_ports(preferred)
         command = [str(binary), "server", "start-dev", f"--ip={HOST}", *TUNING, *options]
         command += [f"--port={ports.grpc}", f"--ui-port={ports.ui}"]
-        # The CLI reads its flags from TEMPORAL_* too, but the user's are meant for clients.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
         try:
             # Not asyncio's subprocess, which is killed with its event loop.
             child = subprocess.Popen(  # noqa: ASYNC220
                 command if tether is None else [*EXIT_WITH_PARENT, *command],
                 cwd=folder,
-                env=environment | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
+                env=_environment(),
                 stdin=subprocess.DEVNULL if tether is None else tether,
                 stdout=log,
                 stderr=log,
@@ -177,6 +176,13 @@ def log_tail(log: IO[bytes]) -> str:
     """The end of a server's output, as one line."""
     log.seek(max(0, log.seek(0, os.SEEK_END) - QUOTED_LOG_BYTES))
     return " ".join(log.read().decode(errors="replace").split())
+
+
+def _environment() -> dict[str, str]:
+    # The CLI reads its flags from TEMPORAL_* too, but the user's are meant for clients.
+    given = {name: value for name, value in os.environ.items() if value and not name.startswith("TEMPORAL_")}
+    # For a user who is not in /etc/passwd, as in many containers, the server exits unless it has both.
+    return {"USER": settings.os_user(), "HOME": "/"} | given | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
 
 
 def _free_ports(preferred: Ports) -> Ports:
