@@ -48,3 +48,9 @@ async def test_the_teams_converter_codec_and_settings_are_kept(sojourn_client, d
         b"canary" in event.SerializeToString() or b"Refunded" in event.SerializeToString() for event in history.events
     )
     await Replayer(workflows=[], plugins=[plugin], data_converter=converter).replay_workflow(history)
+
+
+def test_a_worker_says_so_if_python_has_dropped_the_tools_descriptions(stage, desk, monkeypatch, caplog):
+    monkeypatch.setattr(SojournPlugin, "__doc__", None)  # As -OO does to every docstring.
+    stage.start(desk.agent(say("Done.")), "Go.").result()
+    assert "not told what its tools are for" in caplog.text

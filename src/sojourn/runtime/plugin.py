@@ -1,6 +1,7 @@
 """`SojournPlugin`: a team's agents on the team's own Temporal client and worker."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
@@ -71,6 +72,11 @@ class SojournPlugin(SimplePlugin):
         return cast(WorkerConfig, options)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        if SojournPlugin.__doc__ is None:
+            logging.getLogger("sojourn").warning(
+                "Python has dropped all docstrings, so the model is not told what its tools are for. "
+                "Run it without -OO or PYTHONOPTIMIZE=2."
+            )
         async with self._deployment.running():
             self._deployment.indexes_expiry = await register_for_a_worker(worker.client)
             self.started.set()
