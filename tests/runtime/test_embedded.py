@@ -325,9 +325,7 @@ async def test_a_server_behind_a_wrapper_is_joined_and_stopped(folder, wrap_temp
     await until(lambda: processes_in(folder) == [])
 
 
-async def test_the_server_is_given_the_name_and_home_that_a_containers_user_may_lack(
-    folder, wrap_temporal, monkeypatch
-):
+async def test_the_server_gets_the_name_and_home_that_a_containers_user_may_lack(folder, wrap_temporal, monkeypatch):
     wrap_temporal('[ "$USER" ] && [ "$HOME" ] && exec "$REAL" "$@"')
     monkeypatch.delenv("USER", raising=False)
     monkeypatch.setenv("HOME", "")

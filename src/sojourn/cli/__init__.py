@@ -5,6 +5,7 @@ worker) inside the function that needs it.
 """
 
 import gc
+import io
 import sys
 
 import typer
@@ -21,6 +22,8 @@ def main() -> None:
     gc.set_threshold(COLLECT_EVERY)
     from sojourn.cli.commands import sojourn
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # As stderr does, for a character that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = sojourn(sys.argv[1:] or ["--help"], prog_name="sojourn", standalone_mode=False)
     except SojournError as error:

@@ -4,16 +4,21 @@ Text from people, tools and the model stays text, both on a terminal and in a co
 Nothing is cut short or broken inside a word, so an id or a command can always be copied.
 """
 
+import errno
 import json
+import os
 import re
 import shlex
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.text import Text
+
+from sojourn.core.errors import SojournError
 
 Part = str | tuple[str, str]
 """Text, or text and its Rich style."""
@@ -29,15 +34,26 @@ _UNSAFE = re.compile(
 )
 
 
+class OutputLost(SojournError):
+    """What a command prints can no longer be written."""
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit, which ends only the task that printed."""
+        raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+
+
 class Screen:
     def __init__(self, *, stderr: bool = False) -> None:
-        self.console = Console(stderr=stderr, soft_wrap=True, markup=False, emoji=False, highlight=False)
+        self.console = _Console(stderr=stderr, soft_wrap=True, markup=False, emoji=False, highlight=False)
 
     def line(self, *parts: Part) -> None:
         """Exactly one line, whatever the parts hold."""
         text = styled(*parts)
         text.rstrip()
-        self.console.print(text)
+        with self._writing():
+            self.console.print(text)
 
     def block(self, text: str, *, label: Part = "", indent: int = 0, style: str = "") -> None:
         """Any number of lines, all indented, so that none can pass for one of ours. A terminal gets them wrapped."""
@@ -68,7 +84,26 @@ class Screen:
 
     def json(self, value: object, *, indent: int | None = 2) -> None:
         """Models keep their nulls. The output is ASCII, so it too is safe on a terminal."""
-        print(json.dumps(value, indent=indent, default=to_jsonable_python), file=self.console.file, flush=True)
+        text = json.dumps(value, indent=indent, default=to_jsonable_python)
+        with self._writing():
+            print(text, file=self.console.file, flush=True)
+
+    def data(self, data: bytes) -> None:
+        """As it is, for a file or another program."""
+        with self._writing():
+            self.console.file.buffer.write(data)  # type: ignore[attr-defined]
+            self.console.file.flush()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # Python would otherwise try what is left again as it exits, and print that failure too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.console.file.fileno())
+            if isinstance(error, BrokenPipeError):
+                raise  # The reader has left, as `head` does. Typer then exits with 1, and says nothing.
+            raise OutputLost(f"The output is incomplete: {error.strerror}. Send it somewhere else.") from error
 
 
 out, err = Screen(), Screen(stderr=True)

@@ -56,8 +56,7 @@ async def diff(
                 for line in patch.decode(errors="backslashreplace").removesuffix("\n").split("\n"):
                     out.line((line, _STYLES.get(line[:1], "bold")))
             else:
-                sys.stdout.buffer.write(patch)
-    sys.stdout.flush()
+                out.data(patch)
     if is_empty:
         err.line("No file differs.")
     elif left_out:

@@ -54,7 +54,7 @@ async def usage(
         out.json([row.as_json() for row in rows])
     elif as_csv:
         text = report.as_csv(rows, grouped_by)
-        sys.stdout.write(visible(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
+        out.data((visible(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text).encode())
     elif rows:
         show_usage(out, rows, grouped_by, report.rows(found, [])[0], first, last)
     else:

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
 from sojourn.agent.agent import Agent
@@ -14,7 +13,7 @@ from sojourn.cli.connection import connected
 from sojourn.cli.live.keyboard import Interrupted, Keyboard
 from sojourn.cli.live.prompter import Prompter
 from sojourn.cli.live.watcher import watch
-from sojourn.cli.output import Screen, err, suggest
+from sojourn.cli.output import OutputLost, Screen, err, suggest
 from sojourn.core.errors import Refused, SojournError
 from sojourn.core.status import Status
 from sojourn.core.text import line
@@ -85,13 +84,19 @@ class Foreground:
                     await asyncio.wait([watching])
                 finally:
                     stopping.cancel()
-                with suppress(Interrupted):
+                go_on = suggest("run", self._app_name, resume=session)
+                try:
                     if not watching.cancelled():
                         return watching.result()
+                except Interrupted:
+                    pass
+                except (OutputLost, BrokenPipeError):
+                    err.line(("Not watched to its end. ", "yellow"), "To go on with it: ", (go_on, "cyan"))
+                    raise
                 stop.set()
                 err.line()
                 err.line(("Interrupted. ", "yellow"), "Running calls may finish first; Ctrl-C again stops now.")
-                err.command("to go on", suggest("run", self._app_name, resume=session))
+                err.command("to go on", go_on)
                 return None
 
 
