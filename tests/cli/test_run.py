@@ -129,6 +129,24 @@ def test_a_session_is_queued_until_a_worker_starts(project, stage):
     assert worker.finish() == 0
 
 
+LIMITED = """
+import resource
+from sojourn.cli import main
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 1000))
+try:
+    main()
+finally:
+    print(resource.getrlimit(resource.RLIMIT_NOFILE))
+"""
+
+
+def test_a_command_raises_its_limit_on_open_files_as_far_as_it_may(project):
+    (project.folder / "limited.py").write_text(LIMITED)
+    project.program = project.folder / "limited.py"
+    assert project.run("usage").stdout == "(1000, 1000)\n"
+
+
 QUITTER = """
 import asyncio, sys
 from sojourn import Agent, tool

@@ -6,6 +6,7 @@ worker) inside the function that needs it.
 
 import gc
 import io
+import resource
 import sys
 
 import typer
@@ -15,11 +16,14 @@ from sojourn.core.errors import SojournError
 
 COLLECT_EVERY = 50_000
 """Allocations. At Python's default of 700, a short command spends much of its time scanning what it imports."""
+OPEN_FILES = 10_240
+"""The most that every macOS allows. The usual limit of 1,024 is enough for only about 90 commands at once."""
 
 
 def main() -> None:
     """Whatever a person can put right is one line on stderr."""
     gc.set_threshold(COLLECT_EVERY)
+    _allow_open_files()
     from sojourn.cli.commands import sojourn
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # As stderr does, for a character that the locale lacks.
@@ -33,6 +37,13 @@ def main() -> None:
         code = _print_error(f"{error.format_message().rstrip('.')}. See `{command} --help`.", error.exit_code)
     gc.freeze()  # Nor is it scanned on the way out.
     sys.exit(code)
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < OPEN_FILES:
+        most = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
 def _print_error(problem: str, code: int) -> int:
