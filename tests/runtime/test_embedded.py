@@ -227,6 +227,18 @@ async def test_the_server_of_a_deleted_folder_is_still_stopped(folder):
     assert process not in processes_in(folder.parent)
 
 
+async def test_a_folder_made_afresh_does_not_get_the_server_of_the_deleted_one(folder, caplog):
+    async with embedded_server(folder):
+        (ghost,) = servers_in(folder)
+        shutil.rmtree(folder)
+        async with embedded_server(folder) as new:
+            assert ghost not in servers_in(folder)
+            await start_workflow(new.address, "after")
+            await until(lambda: "has been replaced" in caplog.text)
+    async with embedded_server(folder) as server:
+        assert await has_workflow(server.address, "after")
+
+
 async def test_deleting_the_lock_files_does_not_make_a_second_server(folder):
     async with embedded_server(folder) as first:
         for lock in folder.glob("*.lock"):

@@ -144,7 +144,7 @@ class _User:
     async def _join_or_start(self, *, ui: bool) -> DevServer:
         with _folder_errors(self._folder), (self._folder / LOG).open("a+b", buffering=0) as log:
             for _ in range(START_ATTEMPTS):
-                server = self._server = DevServer.find(self._identity) or await self._start(log)
+                server = self._server = await self._running() or await self._start(log)
                 if await server.becomes_ready(ui=ui):
                     self._mark_finished()
                     self._record_ports(server.ports)
@@ -153,6 +153,15 @@ class _User:
                 f'The embedded Temporal server exited as it started, saying "{log_tail(log)}". '
                 f"See {log.name}, or set TEMPORAL_ADDRESS to use another server."
             )
+
+    async def _running(self) -> DevServer | None:
+        """A server of a deleted folder of this name is stopped, since it would keep nothing that it was given."""
+        if not os.path.samestat(self._folder.stat(), self._identity):
+            raise Unavailable(f"{self._folder} has been replaced since this command began. Start the command again.")
+        with _opened(self._folder) as lock:
+            while (server := DevServer.find(self._identity)) and _try_lock(lock):
+                await server.stop()
+        return server
 
     async def _start(self, log: IO[bytes]) -> DevServer:
         with _opened(self._folder) as lock:
