@@ -138,7 +138,8 @@ def _bind(
         attempt = contracts.unpack(Attempt, payload) if issubclass(declared.takes, Attempt) else None
         if attempt and attempt.seal:
             heartbeats.hurry(attempt.slot.journal.session)
-        async with heartbeats.beating(attempt.slot if attempt and declared is contracts.CALL_TOOL else None):
+        call = attempt.slot if attempt and declared is contracts.CALL_TOOL else None
+        async with heartbeats.beating(call, age()):
             if declared is contracts.CHECK_SESSION:
                 return contracts.pack(await check_session(activity.client(), contracts.unpack(JournalId, payload)))
             return contracts.pack(await run(deployment, declared, payload.payload.data, age))

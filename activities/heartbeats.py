@@ -100,8 +100,8 @@ class Heartbeats:
         self._stalled_at = -float("inf")
 
     @asynccontextmanager
-    async def beating(self, call: Slot | None) -> AsyncIterator[None]:
-        """For the current activity. `call` is its slot if it runs a tool."""
+    async def beating(self, call: Slot | None, age: float) -> AsyncIterator[None]:
+        """For the current activity, handed out `age` seconds ago. `call` is its slot if it runs a tool."""
         running = _Activity(activity.client(), activity.info(), call)
         if running.info.is_local:
             yield
@@ -114,9 +114,11 @@ class Heartbeats:
                 self._watcher.start()
         running.beat_in(running.interval)
         try:
-            # One that was handed out during a stall had no heartbeats. To begin it now would race its sealing.
-            if time.monotonic() - self._stalled_at < STALL_SECONDS and not await running.is_current():
-                raise TimeoutError("The activity timed out while the event loop was blocked.")
+            # One that waited behind others, or through a stall, has had no heartbeats. Begun now, it could be lost
+            # before its first, or race its sealing.
+            is_late = age > running.interval or time.monotonic() - self._stalled_at < STALL_SECONDS
+            if is_late and not await running.is_current():
+                raise TimeoutError("The activity timed out before this worker could begin it.")
             yield
         finally:
             running.beat_in(None)

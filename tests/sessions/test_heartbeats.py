@@ -4,10 +4,14 @@ import asyncio
 import sys
 import threading
 import time
+import uuid
 
-from sojourn import Agent, tool
-from sojourn.activities.heartbeats import blaming, culprit
-from sojourn.core.contracts import FAILOVER
+from temporalio import activity
+from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
+
+from sojourn import Agent, Sessions, SojournPlugin, tool
+from sojourn.activities.heartbeats import HEARTBEAT_SHARE, blaming, culprit
+from sojourn.core.contracts import CALL_TOOL, FAILOVER
 from sojourn.testing import ScriptedModel, call, say
 
 
@@ -39,6 +43,35 @@ def test_a_blocking_tool_loses_no_payment_and_is_named_wherever_it_does_harm(sta
     assert payer.model.result(0).text == "Paid."
     assert "timed out after 7s. Its worker's event loop was blocked by the tool crunch." in hurried.pending()[0].reason
     assert "blocked by the tool crunch" in caplog.text and "in helper" in caplog.text
+
+
+class Backlog(Interceptor):
+    """Holds each tool call back for longer than the time between heartbeats, as a burst of other activities does."""
+
+    def intercept_activity(self, next):
+        class Late(ActivityInboundInterceptor):
+            async def execute_activity(self, input):
+                if activity.info().activity_type == CALL_TOOL.name:
+                    await asyncio.sleep(FAILOVER.total_seconds() * HEARTBEAT_SHARE + 0.1)
+                return await self.next.execute_activity(input)
+
+        return Late(next)
+
+
+async def test_a_call_that_reaches_its_worker_late_renews_its_time_before_it_begins(sojourn_client, tmp_path):
+    queue = uuid.uuid4().hex
+    sessions = Sessions(sojourn_client, store=tmp_path, task_queue=queue)
+
+    @tool
+    async def pay() -> bool:
+        [running] = (await sessions.handle(queue).describe()).raw_description.pending_activities
+        return running.HasField("last_heartbeat_time")
+
+    payer = Agent("payer", ScriptedModel(call(pay), say("Paid.")), "Pay.", tools=[pay])
+    plugin = SojournPlugin([payer], store=tmp_path)
+    async with Worker(sojourn_client, task_queue=queue, plugins=[plugin], interceptors=[Backlog()]):
+        assert (await sessions.result(await sessions.start("payer", "Go.", id=queue))).finished
+    assert payer.model.result(0).text == "true"
 
 
 async def test_the_loop_can_be_looked_at_wherever_it_has_got_to():
