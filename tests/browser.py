@@ -4,7 +4,6 @@ Import `browser` and `page` into a test module or a conftest, and write async te
 keeps an event loop running in the main thread, which would break every async test that came after it.
 """
 
-import asyncio
 import shutil
 from contextlib import asynccontextmanager
 
@@ -45,10 +44,10 @@ async def new_page(browser):
 
 async def in_new_tab(page, url):
     """The tab that takes this one's place. A page that refreshes itself can undo a `goto` or a click in its own."""
-    async with asyncio.timeout(PATIENCE_MS / 1000):  # Playwright puts no time limit on these.
-        tab = await page.context.new_page()
-        await tab.set_viewport_size(page.viewport_size)
-        await page.close()
+    tab = await page.context.new_page()
+    await tab.set_viewport_size(page.viewport_size)
+    # Chromium drops a close that comes as a page reloads. This form does not wait, so such a tab does no harm.
+    await page.close(run_before_unload=True)
     await tab.goto(url)
     return tab
 
