@@ -141,6 +141,15 @@ def test_a_mistake_is_one_line_and_starts_nothing(alone, arguments, code, cause)
     assert not (alone.folder / ".sojourn").exists()
 
 
+@pytest.mark.parametrize("command", [("ls",), ("worker", "shop.app")])
+def test_a_deleted_folder_is_named_as_the_cause(alone, tmp_path, command):
+    stderr = tmp_path / "stderr"
+    in_deleted_folder = ("/bin/sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh")
+    assert alone.launch(*in_deleted_folder, alone.program, *command, stderr=stderr, fresh=True).wait() == 1
+    [line] = stderr.read_text().splitlines()
+    assert line == "error: The current folder has been deleted. Change to one that exists, and try again."
+
+
 def test_looking_imports_nothing_that_only_a_worker_needs(project):
     project.env["PYTHONPROFILEIMPORTTIME"], project.fresh = "1", True
 

@@ -8,6 +8,7 @@ import gc
 import io
 import resource
 import sys
+from pathlib import Path
 
 import typer
 
@@ -35,6 +36,10 @@ def main() -> None:
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "sojourn")
         code = _print_error(f"{error.format_message().rstrip('.')}. See `{command} --help`.", error.exit_code)
+    except FileNotFoundError:
+        if not _folder_is_gone():
+            raise
+        code = _print_error("The current folder has been deleted. Change to one that exists, and try again.", 1)
     gc.freeze()  # Nor is it scanned on the way out.
     sys.exit(code)
 
@@ -44,6 +49,14 @@ def _allow_open_files() -> None:
     if soft != resource.RLIM_INFINITY and soft < OPEN_FILES:
         most = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+
+def _folder_is_gone() -> bool:
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        return True
+    return False
 
 
 def _print_error(problem: str, code: int) -> int:
