@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli import office
+from tests.site import SOJOURN
 from tests.web.archive import PICTURE
 
 
@@ -142,11 +143,9 @@ def test_a_mistake_is_one_line_and_starts_nothing(alone, arguments, code, cause)
 
 
 @pytest.mark.parametrize("command", [("ls",), ("worker", "shop.app")])
-def test_a_deleted_folder_is_named_as_the_cause(alone, tmp_path, command):
-    stderr = tmp_path / "stderr"
-    in_deleted_folder = ("/bin/sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh")
-    assert alone.launch(*in_deleted_folder, alone.program, *command, stderr=stderr, fresh=True).wait() == 1
-    [line] = stderr.read_text().splitlines()
+def test_a_deleted_folder_is_named_as_the_cause(alone, command):
+    alone.program, alone.fresh = "/bin/sh", True
+    line = alone.refusal("-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh", SOJOURN, *command)
     assert line == "error: The current folder has been deleted. Change to one that exists, and try again."
 
 
