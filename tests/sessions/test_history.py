@@ -4,7 +4,7 @@ import pytest
 
 from sojourn import Approval, Start, Unavailable, tool
 from sojourn.testing import call, say, together
-from tests.sessions.support import events, eventually, handle, history_bytes, signal
+from tests.sessions.support import events, eventually, handle, histories, history_bytes, signal
 from tests.upgrades.scenarios.props import DELEGATE, DONE, QUESTION, REPORT, at_rest, child_request
 
 LARGE = "x" * 950_000
@@ -61,6 +61,14 @@ def test_a_burst_of_large_messages_is_kept_while_a_subagent_waits(stage, family)
     stage.serve(agent)
     until_new_run(stage, parent)
     assert [event.id for event in events(at_rest(stage, parent), "message")] == [str(number) for number in range(28)]
+
+    # They are written by a local activity. Had its slot been chosen in the same workflow task, a kill could undo that.
+    timers, local_activities = 0, 0
+    for event in (event for history in histories(stage, parent) for event in history.events):
+        timers += event.HasField("timer_fired_event_attributes")
+        local_activities += event.marker_recorded_event_attributes.marker_name == "core_local_activity"
+        assert local_activities <= timers
+    assert local_activities
 
 
 def test_a_subagent_outlasts_its_parents_run_and_reports_to_the_next(stage, desk, family):
