@@ -17,6 +17,7 @@ from sojourn.core.entries import Unreadable
 from sojourn.core.inputs import JournalId
 from sojourn.core.text import clip, fingerprint
 from sojourn.core.wire import Wire
+from sojourn.journal.journal import Journal
 from sojourn.store import Store, StoreUnavailable
 
 from .batches import plan_batch, run_batch
@@ -33,7 +34,7 @@ from .records import record
 from .reopening import reopen_window
 from .retrying_store import RetryingStore
 from .session_check import check_session
-from .slots import Fatal, NotReady, SlotWriter
+from .slots import DECLINED, Fatal, NotReady, SlotWriter
 from .start import open_session
 from .step import call_model
 from .tool_call import call_tool
@@ -104,6 +105,13 @@ async def run(
         ) from None
 
 
+async def decline(deployment: Deployment, attempt: Attempt) -> None:
+    """Tell its sealing that nothing was sent or run. A sealing that is itself too late knows no such thing."""
+    if not attempt.seal:
+        slot = attempt.slot
+        await Journal(RetryingStore(deployment.hang_detector), slot.journal).claim(slot.position, DECLINED)
+
+
 def input_digest(name: str, task_json: bytes) -> str:
     """Of the JSON as sent, so that it does not depend on this release's models. Sealing is the same work."""
     sent = json.loads(task_json)
@@ -139,7 +147,11 @@ def _bind(
         if attempt and attempt.seal:
             heartbeats.hurry(attempt.slot.journal.session)
         call = attempt.slot if attempt and declared is contracts.CALL_TOOL else None
-        async with heartbeats.beating(call, age()):
+        async with heartbeats.beating(call, age()) as may_begin:
+            if not may_begin:
+                if attempt:
+                    await decline(deployment, attempt)
+                raise TimeoutError("The activity timed out before this worker could begin it.")
             if declared is contracts.CHECK_SESSION:
                 return contracts.pack(await check_session(activity.client(), contracts.unpack(JournalId, payload)))
             return contracts.pack(await run(deployment, declared, payload.payload.data, age))

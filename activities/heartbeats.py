@@ -100,11 +100,14 @@ class Heartbeats:
         self._stalled_at = -float("inf")
 
     @asynccontextmanager
-    async def beating(self, call: Slot | None, age: float) -> AsyncIterator[None]:
-        """For the current activity, handed out `age` seconds ago. `call` is its slot if it runs a tool."""
+    async def beating(self, call: Slot | None, age: float) -> AsyncIterator[bool]:
+        """For the current activity, handed out `age` seconds ago. `call` is its slot if it runs a tool.
+
+        Yields whether it may begin.
+        """
         running = _Activity(activity.client(), activity.info(), call)
         if running.info.is_local:
-            yield
+            yield True
             return
         with self._lock:
             self._activities.add(running)
@@ -117,9 +120,7 @@ class Heartbeats:
             # One that waited behind others, or through a stall, has had no heartbeats. Begun now, it could be lost
             # before its first, or race its sealing.
             is_late = age > running.interval or time.monotonic() - self._stalled_at < STALL_SECONDS
-            if is_late and not await running.is_current():
-                raise TimeoutError("The activity timed out before this worker could begin it.")
-            yield
+            yield not is_late or await running.is_current()
         finally:
             running.beat_in(None)
             with self._lock:

@@ -29,7 +29,7 @@ from .api_errors import blaming_container, classify, was_never_served
 from .billing import spend_of, worst_price
 from .deployment import Deployment
 from .fallback import Choice, choose
-from .slots import SEALED, SlotWriter
+from .slots import DECLINED, SEALED, SlotWriter
 from .streaming import stream
 
 CONNECT_SECONDS = 10
@@ -86,7 +86,7 @@ async def fill_or_seal(
 
 
 def _as_claimed(task: ModelTask, winner: str) -> ModelFailed:
-    if winner == SEALED:
+    if winner in (SEALED, DECLINED):
         return failed(task, "transient", "The worker could not begin the call.")
     claim = Claim.model_validate_json(winner)
     return _interrupted(task, claim.model, claim.usd, claim.tokens)

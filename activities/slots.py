@@ -22,6 +22,8 @@ from .window_cache import WindowCache
 
 SEALED = "sealed"
 """The claim that sealing makes. Exactly one of an attempt and its sealing learns that the other came too late."""
+DECLINED = "declined"
+"""The claim of an attempt that Temporal had given up on before its worker could begin it."""
 SHARED = -1
 """In place of the position of the entry that cites a file."""
 SLOW_SECONDS = 1

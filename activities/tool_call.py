@@ -39,7 +39,7 @@ from .deployed_tools import DeployedTools
 from .deployment import Deployment
 from .file_limits import FileLimits
 from .heartbeats import blaming
-from .slots import SEALED, NotReady, SlotWriter
+from .slots import DECLINED, SEALED, NotReady, SlotWriter
 from .workspaces.handle import OpenWorkspace, opened_if_any
 from .workspaces.tools import Bash, CutShort, WorkspaceTool
 
@@ -131,12 +131,10 @@ class CallAttempt:
             return await telemetry.execute_tool(view.boundary, call.name, call.id, running)
 
     async def seal(self) -> Interrupted:
-        """The attempt left no entry. Only a `once` call leaves a claim, which shows whether it had begun."""
-        once = self.task.effect == "once"
-        if await self.writer.claim(SEALED) == SEALED if once else self.task.seal == "not_begun":
-            call = self.call
+        """The attempt left no entry. Only a `once` call claims its slot to begin; any may have been declined."""
+        call, winner = self.call, await self.writer.claim(SEALED)
+        if winner == DECLINED or (winner == SEALED if self.task.effect == "once" else self.task.seal == "not_begun"):
             return Interrupted(call=call.id, tool=call.name, cause="not_begun", detail="The call never began.")
-        call = self.call
         with suppress(Refused, NotReady):  # A person is then shown the arguments as the model wrote them.
             tools = DeployedTools(self.deployment, self.writer.view.boundary)
             if acts(self.task.effect) and (tool := await tools.find(call.name)):

@@ -11,7 +11,7 @@ from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 
 from sojourn import Agent, Sessions, SojournPlugin, tool
 from sojourn.activities.heartbeats import HEARTBEAT_SHARE, blaming, culprit
-from sojourn.core.contracts import CALL_TOOL, FAILOVER
+from sojourn.core.contracts import CALL_MODEL, CALL_TOOL, FAILOVER
 from sojourn.testing import ScriptedModel, call, say
 
 
@@ -72,6 +72,40 @@ async def test_a_call_that_reaches_its_worker_late_renews_its_time_before_it_beg
     async with Worker(sojourn_client, task_queue=queue, plugins=[plugin], interceptors=[Backlog()]):
         assert (await sessions.result(await sessions.start("payer", "Go.", id=queue))).finished
     assert payer.model.result(0).text == "true"
+
+
+class Overload(Interceptor):
+    """Holds the first model call back until Temporal has sent its sealing, which then waits its turn."""
+
+    def __init__(self):
+        self.count, self.given_up, self.first_over = 0, asyncio.Event(), asyncio.Event()
+
+    def intercept_activity(self, next):
+        queue = self
+
+        class InTurn(ActivityInboundInterceptor):
+            async def execute_activity(self, input):
+                if activity.info().activity_type != CALL_MODEL.name:
+                    return await self.next.execute_activity(input)
+                queue.count += 1
+                if queue.count > 1:
+                    queue.given_up.set()
+                await (queue.first_over if queue.count > 1 else queue.given_up).wait()
+                try:
+                    return await self.next.execute_activity(input)
+                finally:
+                    queue.first_over.set()
+
+        return InTurn(next)
+
+
+async def test_a_model_call_that_reaches_its_worker_too_late_costs_nothing(sojourn_client, tmp_path):
+    queue, overload = uuid.uuid4().hex, Overload()
+    sessions = Sessions(sojourn_client, store=tmp_path, task_queue=queue)
+    plugin = SojournPlugin([Agent("greeter", ScriptedModel(say("Hello.")), "Greet.")], store=tmp_path)
+    async with Worker(sojourn_client, task_queue=queue, plugins=[plugin], interceptors=[overload]):
+        result = await sessions.result(await sessions.start("greeter", "Go.", id=queue))
+    assert (overload.count, result.reply, result.spent.unconfirmed_usd) == (3, "Hello.", 0)
 
 
 async def test_the_loop_can_be_looked_at_wherever_it_has_got_to():

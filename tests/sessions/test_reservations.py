@@ -2,7 +2,8 @@
 
 import pytest
 
-from sojourn import Goal, Price, Window
+from sojourn import Goal, Price, Window, tool
+from sojourn.activities.binding import decline
 from sojourn.core.contracts import CALL_MODEL, CALL_TOOL, JUDGE, SUMMARISE
 from sojourn.core.limits import Allowance
 from sojourn.testing import call, say
@@ -72,6 +73,36 @@ async def test_an_attempt_that_never_began_is_free_and_needs_no_agent(desk):
     async with workers(MemoryStore(), *agents(desk, name="other")) as (old, new):
         driver, task = await after_a_step(old, CALL_MODEL, "step")
         assert (await driver.run(CALL_MODEL, task, on=new, seal="not_begun")).spend is None
+
+
+@pytest.mark.parametrize(("activity", "purpose"), PAID)
+async def test_an_attempt_that_was_declined_is_free(desk, activity, purpose):
+    async with workers(MemoryStore(), *agents(desk, price=CHEAP)) as (old, new):
+        driver, task = await after_a_step(old, activity, purpose)
+        await decline(old, task)
+        sealed = await driver.run(activity, task, on=new, seal="lost")
+    assert (sealed.failure.cause, sealed.spend) == ("transient", None)
+
+
+@pytest.mark.parametrize("effect", ["read", "idempotent", "once"])
+@pytest.mark.parametrize("seal", ["lost", "stopped"])
+async def test_a_call_that_was_declined_never_began(desk, effect, seal):
+    @tool(effect=effect)
+    def book() -> None: ...
+
+    async with workers(MemoryStore(), desk.agent(call(book), tools=[book])) as [worker]:
+        driver = Driver(worker)
+        await driver.open()
+        await decline(worker, task := await driver.calling())
+        sealed = await driver.run(CALL_TOOL, task, seal=seal)
+    assert (sealed.interrupted.cause, sealed.interrupted.gate) == ("not_begun", None)
+
+
+async def test_a_sealing_that_was_declined_does_not_make_its_attempt_free(desk):
+    async with workers(MemoryStore(), *agents(desk, price=CHEAP)) as (old, new):
+        driver, task = await after_a_step(old, CALL_MODEL, "step")
+        await decline(old, task.model_copy(update={"seal": "lost"}))
+        assert (await driver.run(CALL_MODEL, task, on=new, seal="lost")).spend.unconfirmed_usd > 0.16
 
 
 async def test_a_claim_outweighs_the_workflows_belief_that_nothing_began(desk):

@@ -45,9 +45,7 @@ BUGS = {
     "a lost payment is tried again": Bug(
         calls._recover, ' and not (call.maybe_ran and call.effect == "once")', "", "no effect twice", 9
     ),
-    "sealing ignores the claim": Bug(
-        tool_call.CallAttempt.seal, "await self.writer.claim(SEALED) == SEALED", "True", "no effect twice", 126
-    ),
+    "sealing ignores the claim": Bug(tool_call.CallAttempt.seal, "winner == SEALED", "True", "no effect twice", 126),
     "anyone may approve": Bug(may_decide, "named is None", "True", "no call unapproved", 771),
     "an edit is ignored": Bug(
         approvals.ToolCall.named.__func__, "edits[-1] if edits else ", "", "no call unapproved", 11

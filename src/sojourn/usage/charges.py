@@ -62,7 +62,7 @@ async def charges_of(store: Store, card: Card, *, closed_at: datetime | None = N
     if closed_at is None:
         return paid
     for position, claim in (await stored.claims(journal, except_at=set(written))).items():
-        with suppress(ValidationError):  # It is a tool's, or a sealing's.
+        with suppress(ValidationError):  # It is a tool's, a sealing's or a declined attempt's.
             held = Claim.model_validate_json(claim)
             spend = Allowance(usd=held.usd, tokens=held.tokens).as_unconfirmed()
             paid.append(_charge(card.journal, position, closed_at, card.agent, card.owner, held.model, spend))
