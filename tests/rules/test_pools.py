@@ -76,6 +76,60 @@ def test_nobody_overtakes_one_that_waits_for_holds_but_one_that_waits_for_tomorr
     assert called(pool) == ["large"]
 
 
+def test_a_call_is_not_held_up_by_one_that_is_still_waiting_for_tomorrow(pool):
+    pool.take(call := stake("a", 6, position=1))
+    pool.settle(call.journal, 1, 6)
+    assert not pool.ask(stake("large", 8, since=NOW))
+    assert pool.take(stake("b", 1, position=1))
+
+
+def test_a_call_that_is_taken_again_keeps_its_hold_though_the_pool_is_full(pool):
+    call = stake("a", 10, position=1)
+    assert pool.take(call)
+    assert pool.take(call) and list(pool.holds) == ["a/1"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "taken"),
+    [({"amount": 4}, True), ({"amount": 5}, False), ({"amount": 4, "position": 1}, False)],
+    ids=["the same again", "more", "the call itself"],
+)
+def test_a_turn_does_not_carry_money_past_a_cap_that_was_lowered_meanwhile(pool, asked, taken):
+    assert pool.ask(stake("a", 4)) and pool.take(stake("b", 6, position=1))
+    assert pool.take(stake("a", cap=8, **asked)) is taken
+
+
+@pytest.mark.parametrize(
+    ("span", "until", "waits"),
+    [
+        ("day", None, True),
+        ("day", NOW + timedelta(seconds=2), True),
+        ("day", NOW + timedelta(seconds=1), False),
+        ("ever", None, False),
+    ],
+)
+def test_a_session_waits_only_for_a_period_that_begins_before_its_deadline(pool, span, until, waits):
+    pool.take(call := stake("a", 9, position=1))
+    pool.settle(call.journal, 1, 9)
+    late = stake("b", 2, until=until).model_copy(update={"caps": {span: 10}})
+    assert not pool.ask(late)
+    assert (bool(pool.line), pool.hopeless(late)) == (waits, None if waits else span)
+
+
+def test_a_family_takes_one_place_whether_it_finds_room_or_waits_for_it():
+    pool = Pool(id=PoolId(unit="sessions", scope="owner"))
+
+    def place(name, group):
+        return stake(name, 1, cap=2, group=group, since=NOW)
+
+    assert all(pool.ask(place(*each)) for each in [("a", "a"), ("a.1", "a"), ("b", "b"), ("a.2", "a")])
+    waiting = [("c", "c"), ("c.1", "c"), ("d", "d"), ("e", "e"), ("d.1", "d")]
+    assert not any(pool.ask(place(*each)) for each in waiting)
+    for held in list(pool.holds.values()):
+        pool.leave(held.journal)
+    assert called(pool) == ["c", "c.1", "d", "d.1"]
+
+
 def test_an_asking_that_was_lost_cannot_undo_a_later_one(pool):
     session = stake("a", 1).journal
     pool.remember(session, 2)
