@@ -93,7 +93,7 @@ async def recall(context: BuiltInContext, query: Annotated[str, Field(pattern=r"
         matches, scattered = await search(content.text if (content := await item.load()) else "", words)
         if matches:
             exact += [(item, _excerpt(item, match)) for match in _apart(matches)]
-        elif len(loose) < MAX_HITS and scattered:
+        elif len(loose) <= MAX_HITS and scattered:
             loose.append((item, _excerpt(item, scattered)))
         if len(exact) > MAX_HITS:
             break

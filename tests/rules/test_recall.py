@@ -1,13 +1,16 @@
-"""Searching a text a slice at a time finds what searching it whole would."""
+"""What `recall` finds, and how much of it the model is shown."""
 
 import asyncio
 import re
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sojourn import tool
 from sojourn.activities.built_ins import recall
+from sojourn.testing import call, say, together
 
 WORDS = ["pay", "PAY", "\u0130zmir", "izmir", "Straße", "a.b", "x"]
 
@@ -28,3 +31,33 @@ async def test_other_work_goes_on_during_a_long_search():
     for _ in range(5):
         await asyncio.sleep(0)
     assert not searching.done() and await searching == ([], None)
+
+
+def recalled(virtual, desk, texts, *queries):
+    """What the last query finds in a session that has seen the texts."""
+
+    @tool(effect="read")
+    def letter(number: int) -> str:
+        return texts[number]
+
+    seeing = together(*(call("letter", number=number) for number in range(len(texts))))
+    script = seeing, *(call("recall", query=query) for query in queries), say("Done.")
+    virtual.start(desk.agent(*script, tools=[letter])).result()
+    return desk.model.result(len(queries)).text
+
+
+@pytest.mark.parametrize("query", ["late invoice", "invoice late"], ids=["as a phrase", "as words"])
+@pytest.mark.parametrize("seen", [recall.MAX_HITS, recall.MAX_HITS + 3])
+def test_a_few_matches_are_shown_and_the_model_is_told_if_there_are_more(virtual, desk, query, seen):
+    found = recalled(virtual, desk, [f"late invoice #{number}" for number in range(seen)], query)
+    assert len(re.findall(r"#\d+", found)) == recall.MAX_HITS
+    assert ("There are more" in found) == (seen > recall.MAX_HITS)
+
+
+def test_matches_in_one_result_share_an_excerpt_unless_they_are_far_apart(virtual, desk):
+    found = recalled(virtual, desk, ["refund A, refund B" + " filler" * 100 + " refund C"], "refund")
+    assert [found.count(f"refund {letter}") for letter in "ABC"] == [1, 1, 1]
+
+
+def test_a_search_does_not_find_an_earlier_searchs_excerpts(virtual, desk):
+    assert recalled(virtual, desk, ["invoice #1"], "invoice", "invoice").count("#1") == 1
