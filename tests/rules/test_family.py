@@ -30,6 +30,16 @@ def test_a_packet_cannot_carry_sensitive_results_or_change_the_facts(virtual, de
     assert all(desk.model.result(1, index).failed for index in range(3)) and not child.served
 
 
+def test_a_packet_may_repeat_a_fact_and_its_own_facts_are_bounded(virtual, desk):
+    packets = [{"client": "c-1", "region": "north"}, {"rows": "x" * 16_001}]
+    calls = together(*(call("delegate", agent="analyst", task="Go.", facts=facts) for facts in packets))
+    lead, child = team(desk, [say(REPORT)], calls, say("Done."))
+    virtual.start(lead, facts={"client": "c-1"}).result()
+    [prompt] = child.prompts
+    assert (prompt.text.count("client: c-1"), prompt.text.count("region: north")) == (1, 1)
+    assert "facts is limited to 16,000 bytes" in desk.model.result(0, 1).text
+
+
 def test_subagents_run_side_by_side_on_equal_shares_of_one_budget(virtual, desk):
     meeting = asyncio.Barrier(3)
 
@@ -46,6 +56,14 @@ def test_subagents_run_side_by_side_on_equal_shares_of_one_budget(virtual, desk)
     )
     assert all(0.1 < event.spend.usd <= 0.15 for event in events(session, "call"))
     assert "stopped early: budget" in Report.model_validate_json(desk.model.result(0).text).obstacles_encountered[0]
+
+
+def test_subagents_share_a_token_limit_too(virtual, desk):
+    spending = [call("page", number=n).but(output_tokens=3_000) for n in range(60)]
+    lead, child = team(desk, spending, together(*[DELEGATE] * 3), say("Done."))
+    session = virtual.start(lead, limits={"tokens": 200_000})
+    assert session.result().finished and desk.model.usage.total() + child.usage.total() <= 200_000
+    assert [25_000 < event.spend.tokens <= 50_000 for event in events(session, "call")] == [True] * 3
 
 
 @pytest.mark.parametrize("reason", ["stopped", "time"])

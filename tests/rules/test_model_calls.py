@@ -13,7 +13,9 @@ SEARCH = [
 ]
 
 
-@pytest.mark.parametrize("fault", [408, 409, 429, 500, 504, 529, Fault.refused()])
+@pytest.mark.parametrize(
+    "fault", [408, 409, 429, 500, 504, 529, Fault.refused(), Fault(400, headers={"x-should-retry": "true"})]
+)
 def test_a_refused_request_is_retried_and_costs_nothing(virtual, desk, fault):
     result = virtual.start(desk.agent(say("Hello.", faults=[fault]))).result()
     assert (result.reply, result.spent.unconfirmed_usd) == ("Hello.", 0)
@@ -36,6 +38,7 @@ def test_a_broken_stream_runs_no_call_and_its_unseen_bill_is_held(virtual, desk,
         (402, "billing"),
         (403, "allowed"),
         (404, "model's name"),
+        (Fault(500, headers={"x-should-retry": "false"}), "It asked not to be retried"),
         (Fault(429, error_code="enforced_spend_limit_reached"), "spend limit"),
         (Fault(400, message="You have reached your specified API usage limits."), "spend limit"),
     ],
@@ -81,8 +84,14 @@ def test_a_reply_that_failed_its_schema_is_discarded(virtual, desk):
     assert desk.ledger == []
 
 
-def test_a_reply_that_fills_the_context_leads_to_compaction(virtual, desk):
-    overflow = call("charge", amount=1).but(stop_reason="model_context_window_exceeded")
+def test_a_reply_with_too_many_calls_runs_none_and_is_paid_for(virtual, desk):
+    result = virtual.start(desk.agent(together(*[call("charge", amount=1)] * 201))).result()
+    assert (result.stop_reason, desk.ledger) == ("error", []) and "201 calls, and the limit is 200" in result.detail
+    assert result.spent.usd == pytest.approx(desk.model.usd)
+
+
+@pytest.mark.parametrize("overflow", [call("charge", amount=1).but(stop_reason="model_context_window_exceeded"), 413])
+def test_a_reply_or_a_request_that_does_not_fit_leads_to_compaction(virtual, desk, overflow):
     result = virtual.start(desk.agent(call("page", number=1), say("Done.", faults=[overflow]))).result()
     assert (result.reply, result.compactions, desk.ledger) == ("Done.", 1, [])
 

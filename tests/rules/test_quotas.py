@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sojourn import Agent, AppError, Limits, Price, Quota, Report, ToolContext, tool
-from sojourn.activities import queueing, step
+from sojourn.activities import queueing, quotas, step
 from sojourn.activities.slots import NotReady
 from sojourn.activities.tool_call import CallAttempt
 from sojourn.journal.pools import quota_balances
@@ -258,6 +258,24 @@ def test_a_terminated_workflow_is_noticed_within_a_minute(virtual, desk):
     virtual.sleep(5)
     desk.release.set()
     assert third.result().finished
+
+
+@pytest.mark.parametrize(("left", "spent"), [("no reply", 0.10), ("a reply", 0.06)])
+def test_a_sweep_settles_the_call_of_a_session_that_was_terminated_with_its_worker(
+    virtual, desk, monkeypatch, left, spent
+):
+    if left == "a reply":
+        monkeypatch.setattr(quotas, "settle", lambda *_: desk.hold())
+    reply = COSTLY if left == "a reply" else desk.held(COSTLY)
+    agent = desk.agent(reply, quotas=[Quota(usd=0.12, per="day")], **CENTS)
+    first = virtual.start(agent)
+    virtual.until(desk.begun.is_set)
+    monkeypatch.undo()
+    queued(virtual.start(agent))
+    virtual.kill_worker()
+    first.workflow.terminate()
+    virtual.sleep("1m")
+    assert [(balance.spent, balance.held) for balance in balances(virtual)] == [(spent, 0)]
 
 
 def test_a_line_of_terminated_workflows_is_cleared_within_a_minute(virtual, desk, monkeypatch):

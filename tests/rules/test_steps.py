@@ -3,7 +3,8 @@
 import pytest
 from pydantic import BaseModel
 
-from sojourn import Limits, Price
+from sojourn import Limits, Price, Refused
+from sojourn.activities import step
 from sojourn.testing import call, say, together
 
 
@@ -26,6 +27,13 @@ def test_output_that_never_fits_closes_the_session_with_the_cause(virtual, desk)
     assert "not JSON that matches the schema" in result.detail
 
 
+def test_output_over_the_limit_is_asked_for_again(virtual, desk, monkeypatch):
+    monkeypatch.setattr(step, "MAX_OUTPUT_BYTES", 100)
+    long, short = (Quote(total=1, lines={"a" * length: 1}) for length in (100, 1))
+    result = virtual.start(desk.agent(say(long), say(short), output=Quote)).result()
+    assert result.output == short.model_dump() and "over the limit of 100 bytes" in desk.prompt
+
+
 def test_a_wide_step_still_reads_the_cache(virtual, desk):
     wide = together(*(part for n in range(30) for part in (say(f"Page {n}:"), call("page", number=n))))
     virtual.start(desk.agent(call("page", number=0, size=20_000), wide, say("Read."))).result()
@@ -36,6 +44,10 @@ def test_an_unpriced_model_runs_without_a_dollar_limit_and_never_with_one(virtua
     agent = desk.agent(say("Done."), model={"name": "claude-unheard-of"}, limits=Limits(usd=None))
     assert virtual.start(agent).result().spent.usd == 0
     assert "No price is known" in virtual.start(agent, limits={"usd": 1}).result().detail
+    (session := virtual.start(agent, keep_open=True)).idle()
+    with pytest.raises(Refused, match="no price, so it can have no dollar limit"):
+        session.update("set_limits", limits={"usd": 1})
+    session.update("set_limits", limits={"tokens": 1_000})
     priced = desk.agent(say("Done.", output_tokens=1000), model={"name": "x"}, price=Price(input=0, output=20))
     assert virtual.start(priced).result().spent.usd == pytest.approx(0.02)
 

@@ -52,6 +52,14 @@ def test_asking_for_more_waits_for_new_totals(virtual, desk, limit, more):
     assert session.result().reply == "Read."
 
 
+def test_a_session_that_is_told_to_ask_no_more_stops_at_its_limit(virtual, desk):
+    session = virtual.start(desk.agent(*SPENDING), limits={"steps": 1, "on_limit": "ask"})
+    session.pending()
+    session.update("set_limits", limits={"on_limit": "stop"})
+    result = session.result()
+    assert (result.stop_reason, result.steps, result.pending) == ("steps", 1, [])
+
+
 @pytest.mark.parametrize(("decision", "reason"), [("deny", "time"), ("extend", "done")])
 def test_asking_for_more_time_lets_a_running_call_finish(virtual, desk, decision, reason):
     session = virtual.start(desk.agent(call("ship"), say("Done.")), limits={"on_limit": "ask"})
@@ -88,9 +96,25 @@ def test_a_goal_check_sends_the_agent_back_with_what_is_missing(virtual, desk):
     assert (unmet.stop_reason, unmet.turns, unmet.detail) == ("goal_unmet", 3, "Still red.")
 
 
-def test_a_goal_check_that_keeps_failing_is_an_error(virtual, desk):
-    result = virtual.start(desk.agent(say("Done."), goal=Goal("Green.", check=lambda boundary, reply: 1 / 0))).result()
-    assert result.stop_reason == "error" and "ZeroDivisionError" in result.detail
+@pytest.mark.parametrize(
+    ("check", "cause"), [(lambda *_: 1 / 0, "ZeroDivisionError"), (lambda *_: "no", "it returned str; return Verdict")]
+)
+def test_a_goal_check_that_keeps_failing_is_an_error(virtual, desk, check, cause):
+    result = virtual.start(desk.agent(say("Done."), goal=Goal("Green.", check=check))).result()
+    assert result.stop_reason == "error" and cause in result.detail
+
+
+def test_a_goal_check_whose_worker_dies_is_run_again_and_costs_nothing(virtual, desk):
+    async def check(boundary, reply):
+        await desk.hold()
+        return True
+
+    session = virtual.start(desk.agent(say("Done."), goal=Goal("Green.", check=check)))
+    virtual.until(desk.begun.is_set)
+    virtual.kill_worker()
+    desk.release.set()
+    result = session.result()
+    assert (result.stop_reason, result.turns, result.spent.unconfirmed_usd) == ("goal_met", 1, 0)
 
 
 def test_a_model_judges_the_inputs_goal_in_a_fresh_window(virtual, desk):

@@ -1,6 +1,7 @@
 """Results, errors, effects and the order of calls."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -60,6 +61,25 @@ def test_a_large_result_is_shown_in_part_and_can_be_paged(virtual, desk):
     )
     assert desk.model.result(1, 0).text == "é" * 200 + "the end"
     assert desk.model.result(1, 1).failed and desk.model.result(1, 2).failed
+
+
+def test_following_each_pages_offset_gives_the_whole_result(virtual, desk):
+    text = "".join(f"{number}é€" for number in range(600))
+
+    @tool(effect="read")
+    def scroll() -> str:
+        return text
+
+    def read_on(prompt):
+        page, _, more = desk.model.result(prompt.position - 1).text.partition("\n\n[")
+        pages.append(page)
+        if not more:
+            return say("Done.")
+        return call("read_result", call_id=ScriptedModel.call_id(0), offset=int(re.search(r"offset=(\d+)", more)[1]))
+
+    pages = []
+    virtual.start(desk.agent(call("scroll"), read_on, tools=[scroll], window=Window(max_result_bytes=1_001))).result()
+    assert len(pages) > 3 and "".join(pages) == text
 
 
 def test_a_call_that_waits_holds_back_those_after_it(virtual, desk):
@@ -205,3 +225,28 @@ def test_a_tool_that_leaks_a_cancellation_has_merely_raised(virtual, desk):
     flaky_tool, _ = flaky("read", asyncio.CancelledError(), 1)
     virtual.start(desk.agent(call("flaky"), say("Done."), tools=[flaky_tool])).result()
     assert "something that it awaited was cancelled" in desk.model.result(0).text
+
+
+def test_a_call_planned_as_a_read_is_not_run_once_a_deploy_has_made_it_a_side_effect(virtual, desk):
+    def agent(effect):
+        @tool(effect=effect)
+        def sync() -> None:
+            desk.ledger.append(effect)
+
+        return desk.agent(together(call("wait", seconds=10), call("sync")), say("Done."), tools=[sync])
+
+    session = virtual.start(agent("read"))
+    virtual.sleep(5)
+    virtual.serve(agent("once"))
+    assert session.result().finished and desk.ledger == []
+    assert events(session, "call")[1].content.text == "The tool has changed since this call was made; make it again."
+
+
+def test_the_log_does_not_have_what_a_sensitive_tool_raised(virtual, desk, caplog):
+    @tool(effect="read", classification="sensitive")
+    def record() -> str:
+        raise KeyError("canary")
+
+    virtual.start(desk.agent(call("record"), say("Done."), tools=[record])).result()
+    assert "canary" in desk.model.result(0).text and b"canary" not in virtual.stored_bytes()
+    assert "The tool record raised KeyError." in caplog.text and "canary" not in caplog.text
