@@ -47,6 +47,7 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
     boundary, origin = started.opening.brief.boundary, started.origin
     card = Card(journal=task.slot.journal, agent=agent.name, owner=boundary.owner, started_at=task.started_at)
     card.relation, card.source = (origin.kind, origin.journal) if origin else (None, None)
+    card.batch = given.batch.id if given.batch else None
     await Cards(store).file(card)
     if deployment.runs_workspace(agent):
         await writer.delete_lost_snapshots(entry.position)

@@ -31,6 +31,7 @@ from sojourn.store import StoreUnavailable
 from sojourn.testing import call, say
 from sojourn.triggers.dispatch import dispatch
 from sojourn.triggers.schedules import Schedules
+from tests.records.support import elsewhere
 from tests.sessions.support import eventually
 
 DONE, QUESTION = say("Done."), call("ask_person", question="Which?")
@@ -187,6 +188,39 @@ def test_an_id_that_another_session_has_is_never_taken_for_the_batchs(stage, des
             stage.run(stage.sessions.batch("desk", batch))
     with pytest.raises(Refused, match="is the agent desk's"):
         stage.run(stage.sessions.batch("other", Batch(starts(1), id=name)))
+
+
+def test_results_outlast_temporals_retention_and_follow_a_handoff(stage, desk, name):
+    closer = desk.agent(say("Taken over."), name="closer")
+    stage.serve(agent := desk.agent(call("handoff", agent="closer", task="Yours."), handoffs=[closer]))
+    stage.start(desk.agent(say("Private."), name="other"), id=f"{name}.3").result()
+    results = run(stage, agent, Batch(starts(3), id=name))
+    assert [(each.agent, each.reply) for each in results[:2]] == [("closer", "Taken over.")] * 2
+    assert sum(each.spent.usd for each in results) == pytest.approx(closer.model.usd + agent.model.usd)
+    stage.run(stage.sessions.erase(f"{name}.2", by="privacy"))
+    kept, erased, taken = elsewhere(stage, lambda sessions: sessions.batch_results(name))
+    assert (kept.reply, kept.spent) == ("Taken over.", results[0].spent)
+    assert (erased.reply, erased.detail) == (None, "Its result was erased, or never recorded.")
+    assert (taken.reply, taken.detail) == (None, f"It was not started: the id {name}.3 is another session's.")
+
+
+def test_a_start_whose_id_was_an_erased_sessions_is_not_reported_as_done(stage, desk, name):
+    stage.start(agent := desk.agent(DONE), id=f"{name}.1").result()
+    stage.run(stage.sessions.erase(f"{name}.1", by="privacy"))
+    [result] = run(stage, agent, Batch(starts(1), id=name))
+    assert result.stop_reason == "error" and "is another session's" in result.detail
+    assert until(stage, name, lambda status: status.state == "closed").closed == {"error": 1}
+
+
+@pytest.mark.parametrize("hands_off", [False, True])
+def test_a_result_stays_the_batchs_when_someone_continues_its_session(stage, desk, name, hands_off):
+    agent = desk.agent(DONE, say("More."))
+    front = desk.agent(call("handoff", agent="desk", task="Yours."), name="front", handoffs=[agent])
+    [result] = run(stage, front if hands_off else agent, Batch(starts(1), id=name))
+    stage.run(stage.sessions.start("desk", "And then?", id=result.id, if_closed="continue"))
+    assert stage.session(result.id).result().reply == "More."
+    [later] = stage.run(stage.sessions.batch_results(name))
+    assert (later.run, later.stop_reason, later.reply) == (result.run, "done", "Done.")
 
 
 def test_an_event_that_comes_twice_starts_one_batch(stage, desk, name):

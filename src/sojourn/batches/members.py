@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from temporalio.client import Client, WorkflowFailureError
+from temporalio.client import Client, WorkflowExecution, WorkflowFailureError
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -14,7 +14,7 @@ from sojourn.core import contracts, visibility
 from sojourn.core.entries import Unreadable
 from sojourn.core.events import Closed
 from sojourn.core.status import Status
-from sojourn.journal.cards import Cards
+from sojourn.journal.cards import Card, Cards
 from sojourn.journal.journal import Journal
 from sojourn.journal.restore import restore
 from sojourn.store import Store
@@ -47,15 +47,26 @@ class Members:
         None if there is no such session. `visit` is called with each of them before it is waited for.
         """
         status = await self._closed(session, visit, is_ours=is_ours)
-        if status and status.successor and (last := await self.result(status.successor, visit, is_ours=True)):
-            return last.model_copy(update={"spent": status.spent + last.spent})
+        while status and status.successor and (last := await self._closed(status.successor, visit, after=status.id)):
+            status = last.model_copy(update={"spent": status.spent + last.spent})
         return status
 
-    async def _closed(self, session: str, visit: Visit | None, *, is_ours: bool) -> Status | None:
-        handle, root = self._client.get_workflow_handle(session, result_type=RawValue), self._plan.id
+    async def _closed(
+        self, session: str, visit: Visit | None, *, is_ours: bool = False, after: str | None = None
+    ) -> Status | None:
+        """Of the session with that id that the batch started, or that the session `after` handed off to."""
+        handle, root, run = self._client.get_workflow_handle(session, result_type=RawValue), self._plan.id, None
+
+        def is_its_run(run: WorkflowExecution) -> bool:
+            if after:  # A successor has no search attributes until it has opened.
+                return run.parent_id == after
+            return run.typed_search_attributes.get(visibility.ROOT) == visibility.keyword(root)
+
+        def is_its_card(card: Card) -> bool:
+            return (card.source and card.source.session) == after if after else card.batch == root
+
         try:
-            run = None if is_ours else await handle.describe()
-            if run is None or run.typed_search_attributes.get(visibility.ROOT) == visibility.keyword(root):
+            if is_ours or is_its_run(run := await handle.describe()):
                 if visit:
                     await visit(session)
                 return contracts.unpack(Status, await handle.result())
@@ -66,19 +77,20 @@ class Members:
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            if (status := await self._recorded(session)) is None or status.root == root:
-                return status
-        return self._without_one(session, "error", f"It was not started: the id {session} is another session's.")
+        # Temporal has forgotten it, or the id's latest session is not the batch's: someone may have continued it.
+        cards = await Cards(self._store).of(session)
+        if card := next(filter(is_its_card, cards), None):
+            return await self._recorded(card)
+        taken = f"It was not started: the id {session} is another session's."
+        return self._without_one(session, "error", taken) if run or cards else None
 
-    async def _recorded(self, session: str) -> Status | None:
-        if not (cards := await Cards(self._store).of(session)):
-            return None
-        card = cards[-1]
+    async def _recorded(self, card: Card) -> Status:
         if card.close_entry is not None and not card.erased_at:
             with suppress(Unreadable):
                 if isinstance(event := (await Journal(self._store, card.journal).read(card.close_entry)).event, Closed):
                     return event.status
-        return self._without_one(session, card.stop_reason or "error", "Its result was erased, or never recorded.")
+        detail = "Its result was erased, or never recorded."
+        return self._without_one(card.journal.session, card.stop_reason or "error", detail)
 
     def _without_one(self, session: str, reason: str, detail: str) -> Status:
         about = {"id": session, "run": "", "root": self._plan.id, "agent": self._plan.agent}

@@ -37,6 +37,8 @@ class Card(Wire):
     relation: str | None = None
     """How it came from `source`: fork, delegate or handoff."""
     source: JournalId | None = None
+    batch: str | None = None
+    """The one that started it."""
     closed_at: datetime | None = None
     stop_reason: str | None = None
     close_entry: int | None = None
