@@ -1,15 +1,17 @@
 """The rule that verifies a journal, against journals whose entries were written in any order."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from sojourn.core.audit import Anchor, anchor_of, first_fault, inspect_entry
 from sojourn.core.brief import Content
-from sojourn.core.entries import Body, Chain, Slot, compose, split
+from sojourn.core.entries import Body, Chain, Slot, Unreadable, compose, decode, split
 from sojourn.core.events import Closed, Notice, Returned
 from sojourn.core.inputs import JournalId
 from sojourn.core.status import Status
@@ -190,3 +192,11 @@ def test_a_temporary_blob_may_be_gone_only_if_a_close_came_after_it():
     assert found("blobs/kept", "absent") == (0, "blob_removed") and found("blobs/kept", "altered") == (0, "blob")
     assert found("temporary/early", "absent") is None and found("temporary/early", "altered") == (1, "blob")
     assert found("temporary/late", "absent") == (3, "blob_removed")
+    assert journal.fault(blobs=defaultdict(lambda: "absent", {"blobs/kept": "absent"}), erased=True) is None
+
+
+def test_an_entry_with_an_edited_body_is_never_read():
+    [stored] = in_order(1).stored.values()
+    assert decode(stored).event.text == "true 0"
+    with pytest.raises(Unreadable, match="does not match its digest"):
+        decode(stored.replace(b"true", b"fake"))

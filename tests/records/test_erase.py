@@ -14,6 +14,7 @@ import pytest
 from temporalio.service import RPCError
 
 from sojourn import File, Memory, Refused, Sessions, SojournError, Window
+from sojourn.activities import start
 from sojourn.core.inputs import SessionInput
 from sojourn.sessions import erasure
 from sojourn.sessions.dates import cutoff
@@ -94,6 +95,20 @@ def test_an_open_session_or_one_with_an_open_descendant_is_refused_or_skipped(st
     assert stored_bytes(stage, but="usage") == before
     plan = stage.run(stage.sessions.plan_erasure(owner="acme"))
     assert ids(plan.skipped) == [parent.id, successor.id] and [s.agent for s in plan.sessions] == ["analyst"] * 2
+
+
+def test_a_session_whose_successor_no_worker_has_opened_is_refused(stage, desk, monkeypatch):
+    async def never(*_):
+        await asyncio.Event().wait()
+
+    def hand_off(prompt):
+        monkeypatch.setattr(start, "_started", never)
+        return call("handoff", agent="closer", task="Yours.")
+
+    parent = closed(stage, desk.agent(hand_off, handoffs=[desk.agent(say("Done."), name="closer")]))
+    with pytest.raises(Refused, match=r"its descendant .* is still open"):
+        erase(stage, parent.id)
+    stage.run(stage.sessions.handle(parent.result().successor).terminate())
 
 
 def test_owner_and_date_select_together(stage, desk):

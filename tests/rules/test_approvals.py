@@ -163,3 +163,19 @@ def test_an_approver_is_told_that_the_call_before_may_have_paid(virtual, desk):
     session.approve()
     [request] = session.until(lambda status: status.steps == 2 and status.pending).pending
     assert request.reason == "An earlier call to pay may have taken effect without saying so. It is money."
+
+
+@pytest.mark.parametrize(("delay", "lapses"), [("50m", False), ("70m", True)])
+def test_an_approval_expires_while_its_call_waits_behind_another(virtual, desk, delay, lapses):
+    @tool(approval=Approval(expires="1h"))
+    def trade() -> None:
+        desk.ledger.append("trade")
+
+    session = virtual.start(desk.agent(together(REFUND, call("trade")), say("Done."), tools=[trade]))
+    first, second = session.pending(2)
+    session.approve(second, by="ann")
+    virtual.sleep(delay)
+    session.approve(first, by="finance")
+    reasons = [request.reason for request in session.status().pending]
+    assert reasons == ["ann approved this call, but the approval expired before it could run."] * lapses
+    assert ("trade" in desk.ledger) != lapses

@@ -250,3 +250,36 @@ def test_the_starter_can_deny_but_not_approve_wherever_the_task_has_gone(virtual
             session.approve(request, by="SAM", **options)
     session.deny(request, by="Sam")
     assert [decided.ruling for decided in events(virtual.session(request.session), "decision")] == ["denied"]
+
+
+def test_the_one_who_denies_is_not_listed_among_those_who_approved(virtual, desk):
+    session = virtual.start(wiring(desk, TWO))
+    session.approve(by="ann")
+    session.deny(by="bo")
+    session.result()
+    assert [event.approved_by for event in events(session, "decision")] == [["ann"], None] and desk.ledger == []
+
+
+def test_whoever_said_to_run_a_call_again_may_still_say_that_it_happened(virtual, desk):
+    session = virtual.start(wiring(desk, TWO, lost=1))
+    [first] = session.pending()
+    for by in ("ann", "bo"):
+        session.approve(first, by=by)
+    session.resolve("retry", unknown := after(session, first), by="ann")
+    session.resolve("happened", unknown, by="ann")
+    assert session.result().finished and desk.ledger == [9_000]
+
+
+def test_the_boundary_shows_an_approval_as_spent_once_its_call_may_have_run_or_its_reply_is_accepted(virtual, desk):
+    def states():
+        survey = virtual.run(build_survey(session.journal, session.status(), virtual.loop.now()))
+        return [(asked.tool, asked.state) for asked in survey.classes.approvals]
+
+    session = virtual.start(wiring(desk, Approval(), lost=1, review=Approval()), keep_open=True)
+    session.approve(first := session.pending()[0])
+    unknown = after(session, first)
+    assert states() == [("wire", "spent")]
+    session.resolve("happened", unknown)
+    session.approve(after(session, unknown))
+    session.idle()
+    assert states() == [("wire", "spent"), (None, "spent")]

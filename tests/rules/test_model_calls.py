@@ -57,6 +57,17 @@ def test_a_request_that_the_api_rejects_closes_the_session_with_its_words(virtua
     assert (result.stop_reason, result.detail) == ("error", "The API answered 400: tools.0: bad schema.")
 
 
+def test_a_secret_that_the_api_quotes_is_not_kept(virtual, desk, monkeypatch):
+    monkeypatch.setenv("GATEWAY_TOKEN", "swordfish-1234")
+    quoting = Fault(400, message="bad header: swordfish-1234")
+    result = virtual.start(desk.agent(say("Never.", faults=[quoting]), secrets=["GATEWAY_TOKEN"])).result()
+    assert "bad header: [secret]" in result.detail and b"swordfish" not in virtual.stored_bytes()
+
+
+def test_a_reply_shorter_than_the_least_that_a_budget_allows_can_be_asked_for(virtual, desk):
+    assert virtual.start(desk.agent(say("Yes."), max_tokens=100)).result().reply == "Yes."
+
+
 def test_a_cut_off_reply_runs_nothing_and_is_given_more_room(virtual, desk):
     result = virtual.start(desk.agent(call("charge", amount=1234).but(output_tokens=40_000), say("Done."))).result()
     assert [prompt.body["max_tokens"] for prompt in desk.model.prompts] == [16_000, 32_000, 64_000, 16_000]

@@ -32,6 +32,7 @@ def test_no_sequence_of_attempts_passes_a_limit(model, usd, tokens, ttl, attempt
     price, limits, booked, billed = facts_of(model).price, Limits(usd=usd, tokens=tokens), Spend(), Spend()
     for bound, prompt_share, read_share, output_share, fate in attempts:
         reserved = reserve(Allowance.left(limits, booked), price, prompt_tokens=bound, max_tokens=16_000, cache=ttl)
+        assert reserved.max_tokens <= 16_000 and (reserved.limited_by is None) == (reserved.max_tokens == 16_000)
         if reserved.affordable:
             prompt, output = int(bound * prompt_share), int(reserved.max_tokens * output_share)
             billed += (real := bill(usage(prompt, read_share, output, ttl), price))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sojourn import Approval, Limits, OutcomeUnknown, Refused, ToolError, tool
+from sojourn import Approval, Goal, Limits, OutcomeUnknown, Refused, ToolError, tool
 from sojourn.journal.journal import READ_AHEAD
 from sojourn.journal.stored import LATEST_ENTRIES
 from sojourn.sessions import requests
@@ -70,12 +70,44 @@ def test_an_approved_call_says_what_it_waits_behind(virtual, desk):
     assert desk.ledger == []
 
 
+def test_an_approved_read_waits_behind_a_question_but_not_behind_another_read(virtual, desk):
+    @tool(effect="read", approval=Approval())
+    async def peek(number: int) -> None:
+        await desk.hold()
+
+    reply = together(call("peek", number=1), call("peek", number=2), call("ask_person", question="Which?"))
+    session = virtual.start(desk.agent(together(reply, call("peek", number=3)), tools=[peek]))
+    _, beside_a_read, question, behind_it = session.pending(4)
+    session.approve(beside_a_read), session.approve(behind_it)
+    assert record_of(virtual, session, beside_a_read).outcome.summary == "The call has no result yet."
+    assert record_of(virtual, session, behind_it).outcome.request == question.id
+
+
 def test_an_answer_is_shown(virtual, desk):
     session = virtual.start(desk.agent(call("ask_person", question="Which?"), say("Done.")))
     [request] = session.pending()
     session.answer("The blue one.")
     session.result()
     assert record_of(virtual, session, request).outcome.text == "test answered: The blue one."
+
+
+def test_a_reply_that_is_denied_is_said_to_have_been_sent_back(virtual, desk):
+    session = virtual.start(desk.agent(say("A draft."), say("Another."), review=Approval()))
+    session.deny(request := session.pending()[0])
+    assert record_of(virtual, session, request).outcome.summary == "The reply was sent back to the agent."
+
+
+@pytest.mark.parametrize(
+    ("answer", "summary"), [("Back to the tax.", "The agent was told:"), (None, "That ended the session.")]
+)
+def test_a_question_about_drift_says_what_came_of_it(virtual, desk, answer, summary):
+    verdicts = ["That is gardening.", "Still gardening.", True]
+    session = virtual.start(desk.agent(*READING, model={"verdicts": verdicts}, goal=Goal("Tax.", drift_every=1)))
+    [request] = session.pending()
+    session.answer(answer) if answer else session.deny()
+    session.result()
+    outcome = record_of(virtual, session, request).outcome
+    assert (outcome.summary, outcome.text) == (summary, answer)
 
 
 @pytest.mark.parametrize("ruling", ["happened", "denied"])

@@ -92,6 +92,16 @@ async def test_a_create_that_meets_a_write_in_flight_tries_again(s3):
         aws.assert_no_pending_responses()
 
 
+async def test_a_deletion_that_leaves_an_object_behind_is_a_fault(s3):
+    """S3 answers 200 and lists the failures, which is scripted here."""
+    store = open_store(s3.new_location())
+    with Stubber(store._connect()) as aws:
+        aws.add_response("list_objects_v2", {"IsTruncated": False})
+        aws.add_response("delete_objects", {"Errors": [{"Key": "key", "Code": "AccessDenied"}]})
+        with pytest.raises(StoreUnavailable, match=r"key was not deleted \(AccessDenied\)"):
+            await store.delete("key")
+
+
 @pytest.mark.parametrize(("write", "before"), [("create", None), ("put", b"old"), ("update", b"old")])
 async def test_a_writer_that_dies_between_its_headers_and_its_data_changes_nothing(s3, write, before):
     def die(request, **_):

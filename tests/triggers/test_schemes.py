@@ -8,7 +8,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from sojourn import Start, Webhook
+from sojourn import Start, Unavailable, Webhook
+from sojourn.triggers import signatures
 from sojourn.triggers.signatures import BadSignature, verifier_for
 from tests.triggers.support import SECRET, from_slack
 
@@ -109,6 +110,15 @@ async def test_a_function_names_the_event(scheme, id):
 async def test_a_function_that_gives_no_id_lets_nothing_in(returned):
     with pytest.raises(BadSignature, match="have it return the event's id, or raise"):
         await verify(lambda *_: returned, CHARGE, {})
+
+
+async def test_a_function_that_hangs_has_the_sender_try_again(monkeypatch):
+    async def scheme(*_):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(signatures, "FUNCTION_SECONDS", 0.01)
+    with pytest.raises(Unavailable, match="send the event again"):
+        await verify(scheme, CHARGE, {})
 
 
 async def test_what_a_function_raises_is_only_logged(caplog):

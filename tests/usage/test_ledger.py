@@ -136,6 +136,7 @@ async def test_tabs_are_folded_once_their_workers_have_surely_left_them_even_pas
         ("\t=1", "'\t'=1"),
         ("a;=1", "a;'=1"),
         ("a\n=1", "a\n'=1"),
+        ('a; "=1', "a; \"'=1"),
         ("007", "'007"),
         ("3-1", "'3-1"),
         ("TRUE", "'TRUE"),

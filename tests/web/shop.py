@@ -15,6 +15,7 @@ ROLES = {
     "operator": {"operator": True},
     "controller": {"groups": ["finance"]},
     "approver": {"role": "approver", "groups": ["finance"]},
+    "lawyer": {"role": "approver", "groups": ["legal"]},
     "other-approver": {"role": "approver", "groups": ["sales"]},
     "user": {"role": "user", "owners": ["acme"], "agents": AGENTS},
     "neighbour": {"role": "user", "owners": ["acme"], "agents": ["echo"]},

@@ -133,6 +133,15 @@ def test_an_approver_is_told_how_the_call_went_but_not_what_it_returned(shop):
     assert re.findall('href="(/[^"]*)"', theirs) and 'href="/sessions' not in theirs
 
 
+def test_an_approver_is_not_told_of_the_request_that_theirs_waits_behind(shop):
+    session = shop.chat("desk")
+    finance, legal = session.pending(2)
+    session.approve(legal, by="legal")
+    with shop.client("lawyer") as lawyer, shop.client("operator") as operator:
+        theirs, whole = lawyer.get(page_of(legal)).text, operator.get(page_of(legal)).text
+    assert "It waits behind another request." in theirs and finance.id not in theirs and finance.id in whole
+
+
 def test_an_approver_who_comes_too_late_is_not_told_why_the_session_closed(shop):
     session = shop.chat("desk")
     finance, _ = session.pending(2)
@@ -210,6 +219,8 @@ def test_nobody_else_can_start_a_session_that_would_pass_for_a_users(shop, waiti
         ({"role": "user"}, "exactly one in owners"),
         ({"role": "user", "owners": ["acme", "globex"]}, "exactly one in owners"),
         ({"agents": ["desk"]}, 'give the role "user"'),
+        ({"owners": {"acme": False}}, "owners must be a list of names"),
+        ({"groups": [7]}, "groups must be text"),
     ],
 )
 def test_a_role_that_makes_no_sense_is_refused(fields, remedy):
