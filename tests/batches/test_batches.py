@@ -13,6 +13,7 @@ from sojourn import (
     Batch,
     Cron,
     File,
+    NotFound,
     Price,
     Quota,
     Refused,
@@ -27,10 +28,12 @@ from sojourn.activities import batches
 from sojourn.agent.app import App
 from sojourn.batches import plans
 from sojourn.batches.members import Members
+from sojourn.core.batches import Firing
 from sojourn.store import StoreUnavailable
 from sojourn.testing import call, say
 from sojourn.triggers.dispatch import dispatch
 from sojourn.triggers.schedules import Schedules
+from tests.activities import MemoryStore, workers
 from tests.records.support import elsewhere
 from tests.sessions.support import eventually
 
@@ -179,6 +182,16 @@ def test_a_batch_outlasts_its_worker_and_a_terminated_session(stage, desk, name)
     assert until(stage, name, lambda status: status.state == "closed").closed == {"stopped": 1, "done": 1}
 
 
+def test_a_batch_that_temporal_has_terminated_is_closed_and_says_so(stage, name):
+    with pytest.raises(NotFound, match="There is no batch"):
+        stage.run(stage.sessions.batch_status(name))
+    stage.run(stage.sessions.batch("desk", Batch(starts(1), id=name)))
+    stage.run(stage.sessions.handle(name).terminate())
+    status = stage.run(stage.sessions.batch_status(name))
+    assert (status.state, status.finished) == ("closed", False) and "ended by Temporal" in status.detail
+    assert [result.detail for result in stage.run(stage.sessions.batch_results(name))] == ["It was never started."]
+
+
 def test_an_id_that_another_session_has_is_never_taken_for_the_batchs(stage, desk, name):
     stage.start(agent := desk.agent(say("Private.")), id=f"{name}.1").result()
     [result] = run(stage, agent, Batch(starts(1), id=name))
@@ -249,6 +262,17 @@ def test_a_schedule_asks_its_function_at_each_firing(stage, desk, name, own_id):
     assert datetime.fromisoformat(event.json["scheduled_at"]) <= datetime.now(UTC)
     assert until(stage, name if own_id else event.id, lambda status: status.state == "closed").finished
     assert stage.run(schedules.get(name)).agent == "desk"
+
+
+@pytest.mark.parametrize(("given", "count"), [(None, 0), (Start("Go."), 1), (Batch(starts(2)), 2)])
+async def test_a_schedules_function_may_give_nothing_or_one_start_and_is_not_asked_twice(desk, given, count):
+    answers, store = [given, None], MemoryStore()
+    agent = desk.agent(DONE, triggers=[Cron("nightly", "0 3 * * *", lambda: answers.pop(0))])
+    async with workers(store, agent) as [worker]:
+        firing = Firing(id="tonight", agent="desk", trigger="nightly")
+        first, again = [await batches.plan_batch(worker, store, firing) for _ in range(2)]
+    plan = await plans.StoredBatch(store, "tonight").plan()
+    assert (plan.starts if plan else 0, bool(first.batch), again) == (count, bool(count), first)
 
 
 def test_the_command_gives_the_statuses_in_order_and_says_whether_all_finished(project, stage, desk, name):

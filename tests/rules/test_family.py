@@ -133,6 +133,18 @@ def test_limits_and_rewinds_are_refused_during_a_handoff(virtual, desk, name, pa
     assert [event.operation for event in events(session, "ignored")] == [name]
 
 
+def test_a_message_that_comes_as_a_handoff_fails_is_read_by_the_session_itself(virtual, desk):
+    specialist = desk.agent(say("Never."), name="specialist")
+    lead = desk.agent(call("handoff", agent="specialist", task="Yours."), say("Mine, then."), handoffs=[specialist])
+    session = virtual.start(lead)
+    state = session.workflow.state
+    virtual.until(lambda: state.family.successor)
+    virtual.temporal.start(state.family.successor, {"agent": "specialist", "message": "The id is taken."})
+    session.send("Mind the gap.")
+    assert session.result().reply == "Mine, then." and desk.prompt.count("Mind the gap.") == 1
+    assert "could not start" in desk.model.result(0).text
+
+
 def test_a_stop_that_comes_as_a_handoff_closes_the_session_reaches_the_successor(virtual, desk):
     specialist = desk.agent(call("ask_person", question="Well?"), name="specialist")
     session = virtual.start(desk.agent(call("handoff", agent="specialist", task="Yours."), handoffs=[specialist]))

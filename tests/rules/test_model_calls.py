@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from sojourn.activities import model_request
 from sojourn.testing import Fault, call, say, together
 from tests.sessions.support import events
 
@@ -87,6 +88,15 @@ def test_a_refusal_is_discarded_and_names_its_category(virtual, desk):
     ).result()
     assert (result.stop_reason, result.detail, desk.ledger) == ("refused", "The model refused (bio). No.", [])
     assert result.spent.usd == pytest.approx(desk.model.usd)
+
+
+@pytest.mark.parametrize(
+    ("category", "content", "is_free"), [("cyber", [], True), ("cyber", SEARCH, False), ("bio", [], False)]
+)
+def test_only_an_empty_refusal_of_some_categories_is_free(category, content, is_free):
+    """The scripted model always begins with thinking, so it cannot give one."""
+    message = {"stop_reason": "refusal", "stop_details": {"category": category}, "content": content}
+    assert model_request._is_unbilled_refusal(message) is is_free
 
 
 def test_a_reply_that_failed_its_schema_is_discarded(virtual, desk):

@@ -6,7 +6,7 @@ import pytest
 
 from sojourn import Agent, AppError, Limits, Price, Quota, Report, ToolContext, tool
 from sojourn.activities import queueing, quotas, step
-from sojourn.activities.slots import NotReady
+from sojourn.activities.slots import NotReady, SlotWriter
 from sojourn.activities.tool_call import CallAttempt
 from sojourn.journal.pools import quota_balances
 from sojourn.testing import ScriptedModel, call, say, together
@@ -310,6 +310,21 @@ def test_a_lost_call_is_charged_at_its_reservation_and_nothing_stays_held(virtua
     desk.release.set()
     assert session.result().finished
     assert [(balance.spent, balance.held) for balance in balances(virtual)] == [(0.16, 0), (0, 0)]
+
+
+def test_a_model_with_no_price_can_have_a_quota_of_sessions(virtual, desk):
+    agent = desk.agent(DONE, model={"name": "claude-unheard-of"}, limits=Limits(usd=None), quotas=ONE_PLACE)
+    assert virtual.start(agent).result().finished
+
+
+def test_an_attempt_that_was_lost_before_it_could_send_costs_the_quota_nothing(virtual, desk, monkeypatch):
+    monkeypatch.setattr(SlotWriter, "begin", lambda _: desk.hold())
+    session = virtual.start(desk.agent(COSTLY, quotas=[Quota(usd=1, per="day")], **CENTS))
+    virtual.until(desk.begun.is_set)
+    virtual.kill_worker()
+    monkeypatch.undo()
+    assert session.result().finished
+    assert [(balance.spent, balance.held) for balance in balances(virtual)] == [(0.06, 0)]
 
 
 @pytest.mark.parametrize("fault", ["kill", "outage"])

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from sojourn import AppError, Approval, Complete, Later, OutcomeUnknown, Report, ToolContext, ToolError, Window, tool
+from sojourn.activities import binding
 from sojourn.core.brief import Content
 from sojourn.core.errors import SojournError
 from sojourn.core.session.details import details
@@ -194,6 +195,30 @@ def test_a_call_whose_wait_has_ended_was_made_and_takes_no_result(virtual, desk,
     with pytest.raises(Gone, match="expired or was withdrawn"):
         send("Green.")
     assert b"Green." not in virtual.stored_bytes()
+
+
+@pytest.mark.parametrize("ending", ["stop", "rewind"])
+def test_a_call_that_returns_as_its_session_moves_on_opens_no_request_but_was_made(
+    virtual, desk, outside, monkeypatch, ending
+):
+    async def hold_its_outcome(_, writer):
+        if writer.entry.event.kind == "launch":
+            await desk.hold()
+
+    monkeypatch.setattr(binding, "keep_outline", hold_its_outcome)
+    session = outside.start(JOB, DONE)
+    virtual.until(desk.begun.is_set)
+    if ending == "rewind":
+        session.update("rewind", checkpoint=0)
+        session.update("pause")
+        desk.release.set()
+        virtual.sleep(5)
+    session.update("stop")
+    desk.release.set()
+    session.result()
+    [result] = events(session, "call")
+    assert result.content.text.startswith("This call was made") and side_effects(virtual, session) == [("job", "ok")]
+    assert events(session, "request") == []
 
 
 def test_after_a_rewind_the_model_is_told_of_the_call_and_its_key_stays_used(virtual, desk, outside):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sojourn import Goal, Limits, Verdict, Window
+from sojourn import Goal, Limits, Price, Verdict, Window
 from sojourn.testing import Fault, call, say, together
 
 SPENDING = [call("page", number=n, size=2_000).but(output_tokens=1_500) for n in range(60)]
@@ -34,6 +34,13 @@ def test_the_token_limit_is_a_ceiling(virtual, desk):
 def test_a_limit_that_allows_no_call_makes_none(virtual, desk, limits, reason):
     assert virtual.start(desk.agent(say("Never.")), limits=limits).result().stop_reason == reason
     assert not desk.model.served
+
+
+@pytest.mark.parametrize(("usd", "max_tokens"), [(0.0511, []), (0.0513, [513])])
+def test_a_call_is_made_only_if_it_can_afford_a_useful_reply(virtual, desk, usd, max_tokens):
+    agent = desk.agent(say("Done."), price=Price(input=0, output=100), extra_body={"inference_geo": "global"})
+    virtual.start(agent, limits={"usd": usd + 1e-6}).result()
+    assert [prompt.body["max_tokens"] for prompt in desk.model.prompts] == max_tokens
 
 
 def test_the_step_limit_lets_the_last_step_finish(virtual, desk):

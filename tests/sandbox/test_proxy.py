@@ -71,6 +71,23 @@ async def test_a_request_goes_to_the_host_in_its_url_and_a_second_goes_nowhere(s
     assert other.requests == []
 
 
+async def test_a_chunked_body_is_passed_on_each_way_without_a_length_beside_it():
+    chunked = "Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n5\r\nhello\r\n0\r\n\r\n"
+    received = []
+
+    async def echo(reader, writer):
+        received.append((await reader.readuntil(b"\r\n0\r\n\r\n")).decode())
+        writer.write(f"HTTP/1.1 200 OK\r\n{chunked}".encode())
+        writer.close()
+
+    async with await asyncio.start_server(echo, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with proxy_to(address) as proxy:
+            received.append(await proxy.ask(f"POST http://{address}/ HTTP/1.1\r\nHost: {address}\r\n{chunked}"))
+    assert len(received) == 2
+    assert all(each.endswith("5\r\nhello\r\n0\r\n\r\n") and "Content-Length" not in each for each in received)
+
+
 async def test_a_tunnel_carries_what_was_sent_with_its_request(serve):
     listed = serve()
     async with proxy_to(listed.address) as proxy:

@@ -158,3 +158,14 @@ def test_a_fork_before_a_step_has_what_that_step_was_sent(stage, desk):
         fork(stage, session, before=4)
     with pytest.raises(Refused, match="give one of"):
         fork(stage, session, at=1, before=1)
+
+
+def test_a_rewind_that_waits_for_a_worker_is_checked_first(stage, desk):
+    session = stage.start(agent := desk.agent(call("page", number=1), say("Read.")), keep_open=True)
+    session.idle()
+    stage.stop_worker()
+    with pytest.raises(Refused, match="there is no checkpoint 3"):
+        stage.run(stage.sessions.rewind(session.id, 3))
+    assert not stage.run(stage.sessions.rewind(session.id, 1))
+    stage.serve(agent)
+    assert [event.checkpoint for event in recorded(stage, session, "window")] == [1]

@@ -8,6 +8,7 @@ from temporalio.client import WorkflowFailureError
 
 from sojourn import Refused, ToolContext, tool
 from sojourn.testing import call, say
+from tests.activities import MemoryStore, workers
 from tests.sessions.support import eventually, handle, history_bytes, raw, start_raw, stored_bytes
 
 
@@ -115,6 +116,20 @@ def test_a_tool_is_given_its_context_and_the_model_is_not(stage, desk):
     stage.stop_worker()
     assert seen == [(session.id, "acme", "audit", {"tier": "gold"}, "a pool")] * 2
     assert desk.model.result(3).failed and lifecycle == ["opened", "closed"]
+
+
+def pool():
+    yield "a pool"
+
+
+async def async_pool():
+    yield "a pool"
+
+
+@pytest.mark.parametrize("lifespan", [pool, async_pool])
+async def test_a_bare_generator_function_is_a_lifespan_too(desk, lifespan):
+    async with workers(MemoryStore(), agent := desk.agent(say("."), lifespan=lifespan)) as [worker]:
+        assert worker.deps(agent) == "a pool"
 
 
 def test_a_long_reply_and_output_are_read_whole_with_no_worker(stage, desk):

@@ -113,3 +113,10 @@ async def test_files_too_slow_to_compare_give_a_longer_patch_that_is_as_right(wo
     assert b"-line 38\n" in patch
     await workspace.archive.extract(first, workspace.root / "patched")
     assert applied("git", patch, workspace.root / "patched")["file"][1] == after
+
+
+async def test_it_is_the_same_when_the_files_are_read_a_few_at_a_time(workspace, monkeypatch):
+    trees = [{f"file-{number}": LINES * side for number in range(5)} for side in (1, 2)]
+    whole, _ = await patch_between(workspace, *trees)
+    monkeypatch.setattr(diff, "BATCH_BYTES", 4 * len(LINES))
+    assert (await patch_between(workspace, *trees))[0] == whole and whole.count(b"diff --git") == 5
