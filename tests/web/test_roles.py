@@ -226,3 +226,8 @@ def test_nobody_else_can_start_a_session_that_would_pass_for_a_users(shop, waiti
 def test_a_role_that_makes_no_sense_is_refused(fields, remedy):
     with pytest.raises(AppError, match=remedy):
         Identity("someone", **fields)
+
+
+def test_one_name_stands_for_a_list_of_one():
+    given = Identity("ann", groups=" finance", owners="acme", role="user", agents="desk")
+    assert (given.groups, given.owners, given.agents) == (("finance",), ("acme",), ("desk",))

@@ -58,6 +58,11 @@ def test_the_dev_link_signs_in_someone_who_may_do_everything_but_only_at_this_ma
     assert [decision.ruling for decision in decisions(session)] == ["denied"]
 
 
+def test_only_dev_insists_on_localhost(office):
+    with office.client("operator") as client:
+        assert client.get("/api/inbox", headers={"Host": "sojourn.example"}).status_code == 200
+
+
 def test_tokens_are_read_from_a_file(monkeypatch, tmp_path):
     (tmp_path / "tokens.json").write_text(json.dumps({TOKEN: {"name": "clerk", "owners": "acme"}}), "utf-8-sig")
     monkeypatch.setenv("SOJOURN_TOKENS", str(tmp_path / "tokens.json"))

@@ -58,12 +58,11 @@ class Members:
         handle, root, run = self._client.get_workflow_handle(session, result_type=RawValue), self._plan.id, None
 
         def is_its_run(run: WorkflowExecution) -> bool:
-            if after:  # A successor has no search attributes until it has opened.
-                return run.parent_id == after
-            return run.typed_search_attributes.get(visibility.ROOT) == visibility.keyword(root)
+            is_successor = after is not None and run.parent_id == after  # It has no root until it has opened.
+            return is_successor or run.typed_search_attributes.get(visibility.ROOT) == visibility.keyword(root)
 
         def is_its_card(card: Card) -> bool:
-            return (card.source and card.source.session) == after if after else card.batch == root
+            return card.batch == root or (card.source is not None and card.source.session == after)
 
         try:
             if is_ours or is_its_run(run := await handle.describe()):
