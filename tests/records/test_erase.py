@@ -250,6 +250,20 @@ def test_a_damaged_session_that_temporal_has_forgotten_is_erased_and_still_fails
     assert elsewhere(stage, erase_and_verify).fault.problem == "header" and b"canary" not in stored_bytes(stage)
 
 
+def test_the_tombstone_of_a_session_that_temporal_has_forgotten_guards_its_last_entry(stage, desk):
+    session = closed(stage, desk.agent(say("Done.")))
+    last = entry_files(stage, session)[-1]
+
+    async def erase_and_truncate(sessions):
+        await sessions.erase(session.id, by="privacy")
+        whole = await sessions.verify(session.id)
+        last.unlink()
+        return whole, await sessions.verify(session.id)
+
+    whole, truncated = elsewhere(stage, erase_and_truncate)
+    assert (whole.fault, truncated.fault.problem, truncated.anchored_in) == (None, "removed", "tombstone")
+
+
 def test_the_wrong_store_erases_nothing(stage, desk, tmp_path):
     session = closed(stage, desk.agent(say("Done.")))
     with pytest.raises(SojournError, match="Set SOJOURN_STORE"):

@@ -179,3 +179,17 @@ def test_an_approval_expires_while_its_call_waits_behind_another(virtual, desk, 
     reasons = [request.reason for request in session.status().pending]
     assert reasons == ["ann approved this call, but the approval expired before it could run."] * lapses
     assert ("trade" in desk.ledger) != lapses
+
+
+def test_a_hook_is_given_the_whole_of_a_long_request(virtual, desk):
+    heard = {}
+
+    @tool(approval=Approval())
+    def post(text: str) -> None: ...
+
+    def hook(event):
+        heard[event.kind] = event
+
+    virtual.start(desk.agent(call("post", text="long " * 5_000), tools=[post], hooks=[hook])).pending()
+    request = virtual.until(lambda: heard.get("request")).request
+    assert (request.arguments, request.whole) == ({"text": "long " * 5_000}, None)

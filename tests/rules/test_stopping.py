@@ -149,18 +149,29 @@ def test_drift_is_nudged_once_and_then_put_to_a_person(virtual, desk, decision, 
     assert "That is gardening." in desk.prompt and ("Back to the tax." in desk.prompt) == (decision == "answer")
 
 
+def test_an_answer_about_drift_earns_another_nudge_before_a_person_is_asked_again(virtual, desk):
+    verdicts = ["Gardening.", "Still gardening.", "Now cooking.", True]
+    pages = (call("page", number=n) for n in range(4))
+    session = virtual.start(
+        desk.agent(*pages, say("Done."), model={"verdicts": verdicts}, goal=Goal("Tax.", drift_every=1))
+    )
+    session.answer("Back to the tax.")
+    assert session.result().stop_reason == "goal_met" and desk.prompt.count("has drifted from the goal") == 2
+
+
 @pytest.mark.parametrize(
-    ("script", "steps"),
+    ("script", "steps", "symptom"),
     [
-        ([call("page", number=1)], 7),
-        ([lambda prompt: call("page", number=prompt.position % 2)], 14),
-        ([lambda prompt: call("charge", amount=f"try {prompt.position}")], 9),
+        ([call("page", number=1)], 7, "the same results 7 times"),
+        ([lambda prompt: call("page", number=prompt.position % 2)], 14, "the same results 7 times"),
+        ([lambda prompt: call("charge", amount=f"try {prompt.position}")], 9, "every call has failed for 9 steps"),
     ],
     ids=["one call", "a cycle", "errors"],
 )
-def test_going_in_circles_brings_one_nudge_and_then_a_stop(virtual, desk, script, steps):
+def test_going_in_circles_brings_one_nudge_and_then_a_stop(virtual, desk, script, steps, symptom):
     result = virtual.start(desk.agent(*script)).result()
     assert (result.stop_reason, result.steps, desk.prompt.count("You seem to be stuck")) == ("stuck", steps, 1)
+    assert symptom in result.detail
 
 
 def test_polling_with_wait_is_not_stuck(virtual, desk):

@@ -139,6 +139,7 @@ def test_a_long_reply_and_output_are_read_whole_with_no_worker(stage, desk):
     stage.stop_worker()
     status = session.status()
     assert Quote.model_validate(status.output) == Quote.model_validate_json(status.reply) == quote
+    assert stage.run(stage.sessions.published(session.id)).output is None, "it is too large for the memo"
 
 
 def test_the_transcript_stays_out_of_history_and_is_stored_once(stage, desk):

@@ -188,6 +188,16 @@ def test_a_lost_command_is_run_again_unless_it_could_reach_a_host(stage, desk, h
     assert ("<side_effects>" in desk.prompt) == online
 
 
+def test_a_clean_fork_has_the_files_and_a_new_shell_and_is_told_so(stage, desk):
+    def reply(prompt):
+        is_fork = "The workspace holds the files of an earlier attempt" in prompt.text
+        return bash("echo $PWD ${MODE-unset}; ls" if is_fork else "mkdir out; cd out; export MODE=fast")
+
+    (session := stage.start(desk.agent(reply, say("Done."), workspace=Workspace()))).result()
+    fork = stage.session(stage.run(stage.sessions.fork(session.id, clean=True)))
+    assert fork.result().finished and desk.model.result(0).text.split() == ["/workspace", "unset", "out"]
+
+
 @pytest.mark.parametrize("by_callback", [False, True])
 def test_a_lost_call_that_is_not_run_again_is_said_to_have_left_no_files(stage, desk, by_callback):
     tokens = []
