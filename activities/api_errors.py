@@ -47,6 +47,7 @@ _OUTAGES = (
     *(anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream),
 )
 _UNCONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+_AIOHTTP, _BOTOCORE = "aiohttp.client_exceptions", "botocore.exceptions"
 _AWS_OUTAGES = {"ConnectionError", "HTTPClientError", "CredentialRetrievalError", "MetadataRetrievalError"}
 _FETCHING_CREDENTIALS = {"_prepare_options", "_prepare_request", "async_auth_flow"}
 """Where the SDK's clients call a provider, which may raise anything."""
@@ -72,8 +73,7 @@ def classify(error: Exception) -> ModelFailure:
 
 def was_never_served(error: Exception) -> bool:
     """Whether an attempt that failed before any of a reply arrived is certain to have cost nothing."""
-    unconnected = isinstance(error.__cause__, _UNCONNECTED)
-    return unconnected or isinstance(error, anthropic.APIStatusError) or _before_sending(error)
+    return _is_unconnected(error.__cause__) or isinstance(error, anthropic.APIStatusError) or _before_sending(error)
 
 
 def is_unavailable(error: Exception) -> bool:
@@ -116,15 +116,23 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
             error = error.__cause__
 
 
-def _botocore_kinds(error: BaseException) -> set[str]:
-    return {kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "botocore.exceptions"}
+def _kinds(error: BaseException | None, module: str) -> set[str]:
+    """By name, since the module may not be installed."""
+    return {kind.__name__ for kind in type(error).__mro__ if kind.__module__ == module}
+
+
+def _is_unconnected(error: BaseException | None) -> bool:
+    """The SDK's aiohttp transport also says `ConnectError` of a connection that broke after the request was sent."""
+    if isinstance(error, httpx2.ConnectError) and (beneath := _kinds(error.__cause__, _AIOHTTP)):
+        return "ClientConnectorError" in beneath
+    return isinstance(error, _UNCONNECTED)
 
 
 def _before_sending(error: Exception) -> bool:
     """Whether the client failed to get its credentials, or to sign with them."""
     for cause in _causes(error):
         functions = {frame.f_code.co_name for frame, _ in traceback.walk_tb(cause.__traceback__)}
-        if functions & _FETCHING_CREDENTIALS or _botocore_kinds(cause):
+        if functions & _FETCHING_CREDENTIALS or _kinds(cause, _BOTOCORE):
             return True
     no_key = isinstance(error, TypeError) and "authentication" in str(error)
     return no_key or isinstance(error, anthropic.CredentialsError | anthropic.WorkloadIdentityError)
@@ -137,7 +145,7 @@ def _classify_credentials(error: Exception) -> ModelFailure:
     said = f"{type(error).__name__}: {error}"
     if any(map(_is_passing, _causes(error))) and not isinstance(error, anthropic.CredentialsError):
         return ModelFailure(cause="transient", detail=f"The worker could not fetch its credentials. ({said})")
-    if _botocore_kinds(error) or "AWS" in said:
+    if _kinds(error, _BOTOCORE) or "AWS" in said:
         remedy = "give it AWS credentials"
     else:
         remedy = "set ANTHROPIC_API_KEY" if isinstance(error, TypeError) else "mend its source of credentials"
@@ -154,8 +162,8 @@ def _is_passing(error: BaseException) -> bool:
         status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
     if isinstance(status, int):
         return status in _PASSING or status not in range(400, 500)
-    # google-auth marks its own with `retryable`.
-    return bool(isinstance(error, _OUTAGES) or _botocore_kinds(error) & _AWS_OUTAGES or getattr(error, "retryable", 0))
+    marked = getattr(error, "retryable", False)  # As google-auth's are.
+    return bool(marked or isinstance(error, _OUTAGES) or _kinds(error, _BOTOCORE) & _AWS_OUTAGES)
 
 
 def _said(error: anthropic.APIStatusError) -> str:
