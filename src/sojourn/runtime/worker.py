@@ -12,11 +12,9 @@ from temporalio.worker import Worker
 
 from sojourn.agent.app import App
 from sojourn.agent.calling import task_group
-from sojourn.runtime import settings
+from sojourn.runtime import intake, settings
 from sojourn.runtime.plugin import SojournPlugin
 
-MAX_ACTIVITIES = 500
-"""At once. Nearly all of their time is spent waiting for the model or a tool."""
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -32,7 +30,7 @@ async def working(
 ) -> AsyncIterator[Worker]:
     """A worker that is up by the time that this yields. If it fails, its error is raised from the block."""
     plugin = SojournPlugin(app, store=store, public_url=public_url)
-    options.setdefault("max_concurrent_activities", MAX_ACTIVITIES)
+    options.setdefault("tuner", intake.tuner())
     if grace := settings.shutdown_grace():
         options.setdefault("graceful_shutdown_timeout", grace)
     worker = Worker(client, task_queue=settings.task_queue(task_queue), plugins=[plugin], **options)
