@@ -4,6 +4,7 @@ It never parses a request: it looks back from the end for the last bookmark, and
 """
 
 import json
+import re
 import signal
 import socket
 import threading
@@ -22,6 +23,7 @@ DELTA_CHARACTERS = 12
 TASK_BYTES = 20_000
 """The task is within this much of a request's start."""
 
+_EVENT = re.compile(rb".*?\n\n", re.S)
 _served: Counter[str] = Counter()
 """It is printed on SIGUSR1."""
 _counting = threading.Lock()
@@ -95,8 +97,19 @@ class _Handler(StreamRequestHandler):
         with suppress(ConnectionError):
             while request := self._next_body():
                 kind, body = answer(request)
-                head = f"HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ncontent-length: {len(body)}\r\n\r\n"
-                self.wfile.write(head.encode() + body)
+                head = f"HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\n".encode()
+                if pace := workload.PACE.search(request, 0, TASK_BYTES):
+                    self._trickle(head, body, float(pace[1]))
+                else:
+                    self.wfile.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
+
+    def _trickle(self, head: bytes, body: bytes, seconds: float) -> None:
+        """Each event in a chunk of its own, that long after the one before."""
+        self.wfile.write(b"%btransfer-encoding: chunked\r\n\r\n" % head)
+        for event in _EVENT.findall(body):
+            time.sleep(seconds)
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(event), event))
+        self.wfile.write(b"0\r\n\r\n")
 
     def _next_body(self) -> bytes | None:
         length = 0

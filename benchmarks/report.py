@@ -4,16 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from statistics import geometric_mean, mean
+from statistics import mean
 
 from benchmarks.plot import plot
-from benchmarks.rows import NAMES, number, rows_of
+from benchmarks.rows import NAMES, STORES, number, rows_of
 from benchmarks.workload import Json
 
 PAGE = "benchmarks.md"
 IMAGE = "images/benchmarks.svg"
-REPLY_SECONDS = 5
-"""The sizing guide's assumption about a real model."""
 BUSY_SHARE = 0.5
 
 
@@ -23,7 +21,7 @@ def publish(results: Json, docs: Path) -> None:
     picture = f"![The table's main figures as bars, and the longest session step by step]({IMAGE})"
     parts = {
         "figures": "\n\n".join([table(results), picture, *_circumstances(results)]),
-        "sizing": _markdown(("Quantity", "Figure"), _sizing(results)),
+        "sizing": _markdown(("Quantity", "Figure"), sizing(results)),
     }
     (docs / PAGE).write_text(filled((docs / PAGE).read_text(), parts))
 
@@ -62,13 +60,15 @@ def _circumstances(results: Json) -> Iterator[str]:
         yield f"In Sojourn's long sessions, the mock API used {number(mock)} ms of CPU a step."
 
 
-def _sizing(results: Json) -> Iterator[tuple[str, str]]:
+def sizing(results: Json) -> Iterator[tuple[str, str]]:
     figures = {name: record["figures"] for name, record in results.items()}
-    if steps := figures.get("steps"):
-        cpu_ms = geometric_mean(steps["long"]["sojourn"]["cpu_ms"])
-        sessions = 1000 * BUSY_SHARE * REPLY_SECONDS / cpu_ms
-        yield "Worker CPU per step, in a long session", f"{number(cpu_ms)} ms"
-        yield f"Active sessions per worker, at {REPLY_SECONDS} s a step and {BUSY_SHARE:.0%} CPU", f"{sessions:,.0f}"
+    if streams := figures.get("streams"):
+        reply = f"{streams['reply_seconds']:g} s"
+        for store, where in STORES.items():
+            cpu_ms = streams[store]["usual"]["cpu_ms"]
+            sessions = 1000 * BUSY_SHARE * streams["reply_seconds"] / cpu_ms
+            yield f"Worker CPU per step, with a reply that streams for {reply}, {where}", f"{number(cpu_ms)} ms"
+            yield f"Such sessions per worker at {BUSY_SHARE:.0%} CPU, {where}", f"{sessions:,.0f}"
     if waiting := figures.get("waiting"):
         for stage in (waiting["few"], waiting["many"]):
             yield f"Worker memory with {stage['sessions']:,} sessions waiting", f"{number(stage['rss_mb'])} MB"

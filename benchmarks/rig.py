@@ -4,16 +4,17 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import tempfile
 import time
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import httpx2
 from temporalio.client import Client
@@ -94,6 +95,15 @@ class Rig:
         """The tokens of every request that the mock has had, whether or not anyone read its reply."""
         self.mock.child.send_signal(signal.SIGUSR1)
         return dict(json.loads(await self.mock.line()))
+
+
+def s3_server() -> AbstractContextManager[Any]:
+    """The tests' own, which needs pytest."""
+    from tests import s3_server
+
+    if not shutil.which("weed"):
+        raise BenchError("This measure needs `weed`, which `scripts/setup --s3` installs.")
+    return s3_server.s3_server()
 
 
 @asynccontextmanager

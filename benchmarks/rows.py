@@ -112,6 +112,14 @@ def actions(figures: Json) -> Iterator[Row]:
         yield _ours(label, figures[name], "", Target(figures[name], " actions", at_most=most))
 
 
+def streams(figures: Json) -> Iterator[Row]:
+    for store, where in STORES.items():
+        overload = figures[store]["overload"]
+        label = f"{overload['sessions']} sessions streaming on one worker, {where}: time per step"
+        target = Target(overload["with_lost_calls"], " sessions lost a call", at_most=0)
+        yield _ours(label, overload["step_seconds"], " s", target)
+
+
 def no_workspace(figures: Json) -> Iterator[Row]:
     for what, name in (("time", "ms"), ("worker CPU", "cpu_ms")):
         ours, before = (median(figures[contender][name]) for contender in ("sojourn", "released"))
@@ -287,7 +295,7 @@ def _ours(label: str, value: float, unit: str, target: Target) -> Row:
 ROWS: dict[str, Callable[[Json], Iterator[Row]]] = {
     rows.__name__: rows
     for rows in (
-        *(steps, throughput, long_call, actions, no_workspace),
+        *(steps, throughput, long_call, actions, streams, no_workspace),
         *(history, store, marathon, waiting, cache, deferred, recovery, startup, usage, workspace),
         *(quota, ceiling, handover, queued, batch, replay),
         *(thread, reach),

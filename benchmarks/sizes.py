@@ -16,6 +16,9 @@ class Sizes:
     idle_seconds: float = 10
     restarts: int = 3
     slow_reply_seconds: float = 20
+    paced_reply_seconds: float = 5
+    paced_sessions: int = 30
+    overload_sessions: int = 500
     timing_repeats: int = 9
     """For what takes under a second: a command, or a page of the inbox."""
     usage_sessions: int = 10_000
@@ -46,6 +49,9 @@ QUICK = Sizes(
     idle_seconds=1,
     restarts=1,
     slow_reply_seconds=0.1,
+    paced_reply_seconds=0.1,
+    paced_sessions=2,
+    overload_sessions=3,
     timing_repeats=1,
     usage_sessions=200,
     quota_repeats=1,

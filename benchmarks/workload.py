@@ -15,9 +15,12 @@ Json = dict[str, Any]
 MODEL = "claude-sonnet-5-5"
 INSTRUCTIONS = "Read the book, one page at a time."
 DEFERRED_TOOLS = 80
+REPLY_EVENTS = 155
 LAST_WORDS = "That was the last page."
 DELAY = re.compile(rb"Take ([\d.]+) seconds over each page")
 """In a task, it has the mock wait before each reply that makes a call."""
+PACE = re.compile(rb"Pause ([\d.]+) seconds between words")
+"""In a task, it has the mock send a reply's events one at a time."""
 COPIOUSLY = "Take long notes."
 """In a task, it has each call carry `NOTES_BYTES` more."""
 NOTES_BYTES = 60_000
@@ -41,6 +44,10 @@ def task(steps: int) -> str:
 
 def slowly(seconds: float) -> str:
     return f"Take {seconds} seconds over each page."
+
+
+def paced(seconds: float) -> str:
+    return f"Pause {seconds:.6f} seconds between words."
 
 
 def text_of(page: int, of: int) -> str:

@@ -3,6 +3,7 @@
 import json
 from xml.etree import ElementTree
 
+import httpx2
 import pytest
 
 from benchmarks import mock, report, results, workload
@@ -52,8 +53,26 @@ def test_the_mock_streams_a_delta_for_every_dozen_characters():
     def events(task):
         return mock.answer(b'{"messages":"%b","stream":true}' % task.encode())[1].count(b"event: ")
 
-    assert events(workload.task(3)) == 155
+    assert events(workload.task(3)) == workload.REPLY_EVENTS
     assert events(workload.COPIOUSLY + workload.task(3)) > 5_000
+
+
+async def test_a_paced_reply_is_the_same_reply_and_comes_an_event_at_a_time():
+    async with rigged(("sojourn",)) as rig, httpx2.AsyncClient(trust_env=False) as client:
+        request = b'{"messages":"%b","stream":true}' % f"{workload.paced(0)} {workload.task(3)}".encode()
+        async with client.stream("POST", rig.environment["ANTHROPIC_BASE_URL"], content=request) as response:
+            chunks = [chunk async for chunk in response.aiter_raw()]
+    assert len(chunks) >= workload.REPLY_EVENTS
+    assert b"".join(chunks) == mock.answer(request)[1]
+
+
+def test_a_worker_is_sized_by_paced_replies_and_may_lose_no_call_under_overload():
+    def measured(cpu_ms, lost):
+        return {"usual": {"cpu_ms": cpu_ms}, "overload": {"sessions": 9, "step_seconds": 20, "with_lost_calls": lost}}
+
+    figures = {"reply_seconds": 5, "folder": measured(50, 0), "s3": measured(100, 1)}
+    assert verdicts("streams", figures) == [(0, True), (1, False)]
+    assert [figure for _, figure in report.sizing({"streams": {"figures": figures}})] == ["50 ms", "50", "100 ms", "25"]
 
 
 def test_the_mock_keeps_its_place_through_a_summary():

@@ -11,6 +11,7 @@ from benchmarks.measures.regression import no_workspace
 from benchmarks.measures.replies import actions, long_call
 from benchmarks.measures.restarts import cache, recovery
 from benchmarks.measures.speed import replay, startup, steps, throughput
+from benchmarks.measures.streams import streams
 from benchmarks.measures.usage import usage
 from benchmarks.measures.workspace import workspace
 from benchmarks.rig import Rig
@@ -20,7 +21,7 @@ from benchmarks.workload import Json
 MEASURES: dict[str, Callable[[Rig, Sizes], Awaitable[Json]]] = {
     measure.__name__: measure
     for measure in (
-        *(steps, throughput, long_call, actions, no_workspace),
+        *(steps, throughput, long_call, actions, streams, no_workspace),
         *(history, store, cache, deferred, recovery, startup, usage, waiting, marathon, workspace),
         *(quota, ceiling, handover, queued, batch, replay),
         *(thread, reach),

@@ -1,7 +1,6 @@
 """Quotas and batches: what they cost, and whether they hold."""
 
 import asyncio
-import shutil
 import signal
 import time
 from datetime import UTC, datetime
@@ -10,7 +9,7 @@ from benchmarks import workload
 from benchmarks.measures.endurance import POLL_SECONDS, park
 from benchmarks.measures.footprint import ACTIONS
 from benchmarks.processes import BenchError, Process
-from benchmarks.rig import Rig
+from benchmarks.rig import Rig, s3_server
 from benchmarks.sizes import Sizes
 from benchmarks.workload import Json
 from sojourn import Batch, Start
@@ -33,10 +32,6 @@ async def _worker(rig: Rig, *, warm: bool = True, **settings: str) -> Process:
 
 async def quota(rig: Rig, sizes: Sizes) -> Json:
     """Time a step on S3, with many sessions of one owner under a dollar quota and under none."""
-    from tests.s3_server import s3_server  # The tests' own server, which needs pytest.
-
-    if not shutil.which("weed"):
-        raise BenchError("This measure needs `weed`, which `scripts/setup --s3` installs.")
     figures: Json = {"sessions": sizes.sessions_at_once, "steps": sizes.short_steps, "reader": [], "metered": []}
     with s3_server() as server:
         worker = await _worker(rig, SOJOURN_STORE=server.new_location(), **server.environment)

@@ -1,7 +1,6 @@
 """How a month's report grows with the number of sessions in it."""
 
 import os
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,7 +12,7 @@ from unittest import mock
 from benchmarks import workload
 from benchmarks.measures.speed import milliseconds_for
 from benchmarks.processes import SOJOURN, BenchError
-from benchmarks.rig import Rig
+from benchmarks.rig import Rig, s3_server
 from benchmarks.sizes import Sizes
 from benchmarks.workload import Json
 from sojourn import Sessions
@@ -31,10 +30,6 @@ SPEND = Spend(usd=0.0123, input_tokens=40, output_tokens=300, cache_read_tokens=
 
 async def usage(rig: Rig, sizes: Sizes) -> Json:
     """`sojourn usage` and `Sessions.usage` for a month, with few sessions and with ten times as many."""
-    from tests.s3_server import s3_server  # The tests' own server, which needs pytest.
-
-    if not shutil.which("weed"):
-        raise BenchError("This measure needs `weed`, which `scripts/setup --s3` installs.")
     with s3_server() as server:
         own = {name: value for name, value in rig.environment.items() if not name.startswith("AWS_")}
         with mock.patch.dict(os.environ, own | server.environment, clear=True):

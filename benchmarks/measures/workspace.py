@@ -14,7 +14,7 @@ from unittest import mock
 
 from benchmarks.file_tree import FileTree
 from benchmarks.processes import BenchError, running
-from benchmarks.rig import Rig
+from benchmarks.rig import Rig, s3_server
 from benchmarks.sizes import Sizes
 from benchmarks.workload import Json
 from sojourn.cli import COLLECT_EVERY
@@ -28,10 +28,8 @@ COMMIT = "git add -A && git -c gc.auto=0 -c maintenance.auto=false -c user.name=
 
 async def workspace(rig: Rig, sizes: Sizes) -> Json:
     """Saving and restoring a tree of files, on a folder and on S3, beside git and tar."""
-    from tests.s3_server import s3_server  # The tests' own server, which needs pytest.
-
-    if missing := [program for program in ("git", "tar", "zstd", "weed") if not shutil.which(program)]:
-        raise BenchError(f"This measure needs `{missing[0]}`. Install it; `scripts/setup --s3` installs `weed`.")
+    if missing := [program for program in ("git", "tar", "zstd") if not shutil.which(program)]:
+        raise BenchError(f"This measure needs `{missing[0]}`. Install it.")
     with s3_server() as server, _collecting_as_a_worker_does():
         own = {name: value for name, value in rig.environment.items() if not name.startswith("AWS_")}
         with mock.patch.dict(os.environ, own | server.environment, clear=True):
