@@ -115,7 +115,8 @@ def actions(figures: Json) -> Iterator[Row]:
 def streams(figures: Json) -> Iterator[Row]:
     for store, where in STORES.items():
         overload = figures[store]["overload"]
-        label = f"{overload['sessions']} sessions streaming on one worker, {where}: time per step"
+        crowd = f"{overload['sessions']} sessions on one worker, with replies of {figures['reply_seconds']:g} s"
+        label = f"{crowd}, {where}: time per step"
         target = Target(overload["with_lost_calls"], " sessions lost a call", at_most=0)
         yield _ours(label, overload["step_seconds"], " s", target)
 
