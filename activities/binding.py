@@ -33,7 +33,7 @@ from .queueing import queue, sweep
 from .records import record
 from .reopening import reopen_window
 from .retrying_store import RetryingStore
-from .session_check import check_session
+from .session_check import check_cancel, check_session
 from .slots import DECLINED, Fatal, NotReady, SlotWriter
 from .start import open_session
 from .step import call_model
@@ -65,7 +65,7 @@ _WITHOUT_ONE: dict[Activity[Any, Any], Callable[[Deployment, Store, Any], Awaita
 async def run(
     deployment: Deployment, declared: Activity[Any, Out], task_json: bytes, age: Callable[[], float] | None = None
 ) -> Out:
-    """Any activity but CHECK_SESSION. `age` gives the seconds since it was handed out; by default, since this call.
+    """Any but those that ask Temporal. `age` gives the seconds since it was handed out; by default, since this call.
 
     What fails on purpose raises an ApplicationError of one of the types in `contracts`.
     """
@@ -126,8 +126,8 @@ def _stopwatch() -> Callable[[], float]:
 
 
 def activities_of(deployment: Deployment) -> list[Callable[..., Any]]:
-    heartbeats, declared = Heartbeats(deployment.hang_detector.store), (*_WITHOUT_ONE, contracts.CHECK_SESSION)
-    return [_bind(deployment, heartbeats, each) for each in (*_WITH_A_SLOT, *declared)]
+    heartbeats, checks = Heartbeats(deployment.hang_detector.store), (contracts.CHECK_SESSION, contracts.CHECK_CANCEL)
+    return [_bind(deployment, heartbeats, each) for each in (*_WITH_A_SLOT, *_WITHOUT_ONE, *checks)]
 
 
 def _bind(
@@ -154,6 +154,10 @@ def _bind(
                 raise TimeoutError("The activity timed out before this worker could begin it.")
             if declared is contracts.CHECK_SESSION:
                 return contracts.pack(await check_session(activity.client(), contracts.unpack(JournalId, payload)))
+            if declared is contracts.CHECK_CANCEL:
+                info = activity.info()
+                own_run = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
+                return contracts.pack(await check_cancel(own_run))
             return contracts.pack(await run(deployment, declared, payload.payload.data, age))
 
     return bound

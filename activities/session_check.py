@@ -1,11 +1,19 @@
-"""Asking Temporal how another session stands."""
+"""Asking Temporal how another session stands, and who cancelled this one."""
 
-from temporalio.client import Client, WorkflowContinuedAsNewError, WorkflowExecutionStatus, WorkflowFailureError
+from typing import Any
+
+from temporalio.client import (
+    Client,
+    WorkflowContinuedAsNewError,
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+    WorkflowHandle,
+)
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.core import contracts
-from sojourn.core.contracts import SessionClosed, SessionLost, SessionOpen, SessionOutcome
+from sojourn.core.contracts import CancelOrigin, SessionClosed, SessionLost, SessionOpen, SessionOutcome
 from sojourn.core.inputs import JournalId
 from sojourn.core.status import Status
 
@@ -29,3 +37,11 @@ async def check_session(client: Client, session: JournalId) -> SessionOutcome:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
     return SessionLost()
+
+
+async def check_cancel(run: WorkflowHandle[Any, Any]) -> CancelOrigin:
+    """A workflow is told only that it was cancelled. Its history says by whom."""
+    async for event in run.fetch_history_events():
+        if sender := event.workflow_execution_cancel_requested_event_attributes.external_workflow_execution.workflow_id:
+            return CancelOrigin(workflow=sender)
+    return CancelOrigin()

@@ -205,8 +205,18 @@ class TestAfterTheParentHasContinuedAsNew:
         virtual.sleep(61)
         assert (subagent.status().stop_reason, subagent.status().detail) == ("stopped", "Its parent has closed.")
 
-    def test_the_subagent_can_still_be_cancelled(self, family):
+    def test_the_subagent_outlives_its_parents_cancel_however_often_it_is_sent(self, virtual, family):
         parent, subagent = family
+        for _ in range(2):
+            subagent.workflow.cancel(by=parent.id)
+            virtual.sleep(1)
+        subagent.answer("Yes.")
+        assert subagent.result().finished and parent.result().finished
+
+    @pytest.mark.parametrize("order_of_lanes", range(8))
+    def test_the_subagent_can_still_be_cancelled(self, virtual, family, order_of_lanes):
+        parent, subagent = family
+        virtual.temporal.random.seed(order_of_lanes)
         subagent.workflow.cancel()
         assert subagent.result().detail == "Cancelled through Temporal." and parent.result().finished
 

@@ -3,6 +3,7 @@
 import pytest
 
 from sojourn import Goal, Limits, Price, Verdict, Window
+from sojourn.core.session import machine
 from sojourn.testing import Fault, call, say, together
 
 SPENDING = [call("page", number=n, size=2_000).but(output_tokens=1_500) for n in range(60)]
@@ -178,3 +179,15 @@ def test_polling_with_wait_is_not_stuck(virtual, desk):
     session = virtual.start(desk.agent(*[together(call("wait", seconds=5), call("page", number=1))] * 9, say("Done.")))
     assert session.result().stop_reason == "done"
     assert virtual.loop.time() == pytest.approx(9 * 5, abs=0.1)
+
+
+def test_a_cancel_that_comes_as_a_run_ends_is_not_lost_with_it(virtual, desk):
+    session = virtual.start(desk.agent(call("ask_person", question="Well?")))
+    session.pending()
+    virtual.sleep(20)
+    state = session.workflow.state
+    state.run.rolling_over, state.run.stage = True, "draining"
+    assert machine.next_action(state, "session") is None
+    state.run.cancel_requested = True
+    machine.finish(state, "session", machine.next_action(state, "session"))
+    assert state.closing.ending.detail == "Cancelled through Temporal."

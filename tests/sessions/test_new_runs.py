@@ -46,3 +46,32 @@ def test_a_subagent_outlasts_its_parents_run_and_reports_to_the_next(restless, d
     session.answer("Yes.", request)
     assert session.result().reply == "Done." and Report.model_validate_json(desk.model.result(0).text) == report
     assert b"sojourn.child_closing" in history_bytes(restless, session)
+
+
+def test_subagents_tell_their_parents_cancel_from_a_persons(restless, desk):
+    """Past ten children, Temporal has a workflow of its own send the parent's."""
+    report = Report(findings="It is 4.", sources=[], obstacles_encountered=[])
+    analyst = desk.agent(call("ask_person", question="Well?"), say(report), name="analyst")
+    fan_out = together(*(call("delegate", agent="analyst", task=f"Part {n}.") for n in range(11)))
+    session = restless.start(desk.agent(fan_out, say("Done."), subagents=[analyst]), limits={"usd": 50})
+
+    async def all_asking():
+        requests = [request async for request in restless.sessions.inbox()]
+        return requests if len(requests) == 11 else None
+
+    first, *rest = eventually(restless, all_asking)
+    churn(restless, session)
+    cancelled = restless.session(first.session)
+
+    async def in_a_new_run():
+        run = await restless.sessions.handle(first.session).fetch_history()
+        requested = any(event.HasField("workflow_execution_cancel_requested_event_attributes") for event in run.events)
+        return b"parent_link" in run.events[0].SerializeToString() and not requested
+
+    eventually(restless, in_a_new_run)
+    restless.run(restless.sessions.handle(first.session).cancel())
+    assert cancelled.result().detail == "Cancelled through Temporal."
+    for request in rest:
+        session.answer("Yes.", request)
+    assert all(restless.session(request.session).result().finished for request in rest)
+    assert session.result().reply == "Done."

@@ -87,8 +87,9 @@ class Workflow:
         self.length += 1
         self.wake()
 
-    def cancel(self):
-        self.cancelled = True
+    def cancel(self, by=None):
+        """Only a run's first counts."""
+        self.cancelled = self.cancelled or contracts.CancelOrigin(workflow=by)
         self.wake()
 
     def terminate(self):
@@ -119,7 +120,7 @@ class Workflow:
             self.length >= temporal.run_length,
             HistorySize(self.length, self.length * temporal.bytes_each),
         )
-        machine.observe(state, temporal.loop.now(), size, new_run_suggested=suggested, cancelled=self.cancelled)
+        machine.observe(state, temporal.loop.now(), size, new_run_suggested=suggested, cancelled=bool(self.cancelled))
         signals, self._signals = self._signals, []
         for name, payload in signals:
             if name in FAMILY_SIGNALS:
@@ -161,7 +162,9 @@ class Workflow:
 
     def _end_run(self):
         for child in self._children:
-            self.temporal.loop.call_later(self.temporal.random.choice([0.001, 0.1, 5]), child.cancel)
+            delay = self.temporal.random.choice([0.001, 0.1, 5])
+            for seconds in (delay, delay * 20):  # A server that restarts sends it again.
+                self.temporal.loop.call_later(seconds, child.cancel, self.id.session)
         for activity in self._activities:
             activity.cancel()
 
@@ -235,6 +238,9 @@ class Workflow:
         if action.activity is contracts.CHECK_SESSION:
             yield from self._round_trip()
             return self.temporal.check(action.task.session)
+        if action.activity is contracts.CHECK_CANCEL:
+            yield from self._round_trip()
+            return self.cancelled
         tries = 1 if action.is_attempt or action.otherwise else 3
         activity = self.temporal.workers.dispatch(action.activity, action.task, tries, self.wake)
         self._activities.append(activity)

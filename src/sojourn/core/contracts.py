@@ -324,6 +324,11 @@ class SweepTask(Wire):
 # Another session, as Temporal sees it.
 
 
+class CancelOrigin(Wire):
+    workflow: str | None = None
+    """The id of the workflow that cancelled this run, if it was not a client."""
+
+
 class SessionOpen(Wire):
     run: str
 
@@ -383,6 +388,7 @@ RUN_BATCH = Activity("sojourn.run_batch", BatchTask, (Progress,))
 CHECK_SESSION = Activity[JournalId, SessionOutcome](
     "sojourn.check_session", JournalId, (SessionOpen, SessionClosed, SessionLost)
 )
+CHECK_CANCEL = Activity("sojourn.check_cancel", Wire, (CancelOrigin,))
 
 
 def pack(model: Wire) -> RawValue:

@@ -14,18 +14,19 @@ def next_for_clock(state: State) -> Action:
         return Transition(partial(tick, state))
     due = _next_due(state)
     latest, label = due or (None, None)
-    return Wait(lambda: _cancelled(state) or _next_due(state) != due, latest, label)
+    return Wait(lambda: cancelled(state) or _next_due(state) != due, latest, label)
 
 
 def overdue(state: State) -> bool:
     now, deadline = state.run.now, _deadline(state)
     expired = any(request.expires_at <= now for request in state.people.requests)
-    return expired or _cancelled(state) or (deadline is not None and deadline <= now)
+    return expired or cancelled(state) or (deadline is not None and deadline <= now)
 
 
 def tick(state: State) -> None:
-    if _cancelled(state):
-        _take_cancel(state)
+    if cancelled(state):
+        state.run.hurried |= state.closing.ending is not None
+        state.end("stopped", "Cancelled through Temporal.")
     expire(state)
 
 
@@ -38,16 +39,9 @@ def expire(state: State) -> None:
         requests.reach_limit(state, "time")
 
 
-def _take_cancel(state: State) -> None:
-    if state.family.expects_cancel:
-        state.family.expects_cancel, state.run.cancel_absorbed = False, True
-    else:
-        state.run.hurried |= state.closing.ending is not None
-        state.end("stopped", "Cancelled through Temporal.")
-
-
-def _cancelled(state: State) -> bool:
-    return state.run.cancel_requested and not state.run.cancel_absorbed and _can_be_hurried(state)
+def cancelled(state: State) -> bool:
+    is_meant = state.family.parent_link is None or state.run.cancel_by_parent is False
+    return state.run.cancel_requested and is_meant and _can_be_hurried(state)
 
 
 def _deadline(state: State) -> datetime | None:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from sojourn.core.contracts import CLOSE_SESSION, CleanUpTask, CloseReceipt, CloseTask, Reopening
-from sojourn.core.session import calls, family, journal, pacing, queueing, requests, status
+from sojourn.core.session import calls, clock, family, journal, pacing, queueing, requests, status
 from sojourn.core.session.actions import Action, CleanUp, RunActivity, RunLanes, Signal, Transition, Wait
 from sojourn.core.session.state import Ending, State
 from sojourn.core.status import FINISHED
@@ -22,8 +22,8 @@ def next_for_session(state: State) -> Action | None:
         return Wait(lambda: _settled(state) or _wanted_at_once(state))
     if family.needs_attention(state):
         return Transition(partial(setattr, run, "stage", "working"))
-    if ending is None:
-        return None
+    if ending is None:  # The next run would know nothing of a cancel.
+        return Transition(partial(clock.tick, state)) if clock.cancelled(state) and not run.format_1 else None
     if run.stage == "draining":
         return Transition(partial(_wind_up, state))
     if _recalled(state):
@@ -48,7 +48,7 @@ def _settled(state: State) -> bool:
     unwritten = (state.journal.outbox or state.journal.notifications) and journal.writable(state)
     successor = state.run.successor
     relaying = successor and (successor.relays or successor.sending)
-    return not (state.run.jobs or unwritten or relaying) and queueing.has_left(state)
+    return not (state.run.jobs or unwritten or relaying or family.doubts_cancel(state)) and queueing.has_left(state)
 
 
 def _wind_up(state: State) -> None:

@@ -2,6 +2,9 @@
 
 A subagent's report comes through its handle, which is lost when the parent continues as new. So the parent first
 *detaches* it. From then on each asks Temporal about the other once a minute, and the subagent signals as it closes.
+
+Temporal cancels a run's children when it ends, even by continuing as new, and may do so again after a restart. So a
+detached subagent finds out whom a cancel is from, and ignores its parent's.
 """
 
 from collections.abc import Callable
@@ -9,7 +12,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Literal
 
-from sojourn.core.contracts import CHECK_SESSION, SessionClosed, SessionOpen, SessionOutcome
+from sojourn.core.contracts import CHECK_CANCEL, CHECK_SESSION, CancelOrigin, SessionClosed, SessionOpen, SessionOutcome
 from sojourn.core.inputs import JournalId, Origin, SessionInput
 from sojourn.core.limits import Allowance, Limits
 from sojourn.core.operations import SendMessage, SetLimits, Stop
@@ -28,6 +31,7 @@ from sojourn.core.session.actions import (
 )
 from sojourn.core.session.state import Call, Link, State
 from sojourn.core.text import head, label
+from sojourn.core.wire import Wire
 
 DETACH, CHILD_CLOSING = "sojourn.detach", "sojourn.child_closing"
 """Signals between sessions. Each carries its sender's `JournalId`."""
@@ -106,25 +110,34 @@ def next_for_family(state: State) -> Action:
         if not isinstance(outcome, SessionOpen):
             state.end("stopped", "Its parent has closed.")
 
+    if doubts_cancel(state):
+        return _check_cancel(state)
     if successor and successor.run:
         if successor.sending:
             return _send(successor)
         return Wait(lambda: successor.relays, then=lambda: setattr(successor, "sending", successor.relays.pop(0)))
     if parent and not pacing.interrupted(state):
-        return _poll(state, parent, partial(pacing.interrupted, state), take)
+        return _poll(state, parent, lambda: pacing.interrupted(state) or doubts_cancel(state), take)
     return Wait(
         lambda: (
-            (state.run.successor and state.run.successor.run)
+            doubts_cancel(state)
+            or (state.run.successor and state.run.successor.run)
             or (state.family.parent_link and not pacing.interrupted(state))
         )
     )
+
+
+def doubts_cancel(state: State) -> bool:
+    """Whether this run has a cancel that may be its parent's, and it still matters."""
+    run = state.run
+    moot = state.urgent or run.broken or run.successor
+    return bool(run.cancel_requested and state.family.parent_link and run.cancel_by_parent is None and not moot)
 
 
 def take_detach(state: State, parent: JournalId) -> None:
     if state.family.subagent and parent.session == state.family.parent and not state.family.parent_link:
         check_at = state.run.now + SELDOM
         state.family.parent_link = Link(session=parent.session, run=parent.run, detached=True, check_at=check_at)
-        state.family.expects_cancel = True
 
 
 def take_child_closing(state: State, closing: JournalId) -> None:
@@ -205,6 +218,13 @@ def _poll(state: State, other: Link, unless: Condition, take: Callable[[SessionO
         return Wait(lambda: other.check_at is None or unless(), other.check_at, label(f"check {other.session}"), wake)
     task = JournalId(session=other.session, run=other.run or "")
     return RunActivity(CHECK_SESSION, task, label(f"check {other.session}"), checked, otherwise=check_later)
+
+
+def _check_cancel(state: State) -> Action:
+    def take(origin: CancelOrigin) -> None:
+        state.run.cancel_by_parent = origin.workflow == state.family.parent
+
+    return RunActivity(CHECK_CANCEL, Wire(), "check the cancel", take, cancel_if=lambda: not doubts_cancel(state))
 
 
 def _take_report(state: State, call: Call, child: Link, outcome: SessionOutcome) -> None:

@@ -59,8 +59,9 @@ def rolling_over(state: State) -> bool:
 
 def due_for_new_run(state: State) -> bool:
     run = state.run
-    # A run can be cancelled only once, so one that has absorbed a cancel makes way for one that can be.
-    if run.rolling_over or not (run.new_run_suggested or run.cancel_absorbed) or state.session.input:
+    # A run can be cancelled only once, so a subagent that outlives a cancel makes way for a run that can be.
+    used_up = run.cancel_requested and state.family.parent_link
+    if run.rolling_over or not (run.new_run_suggested or used_up) or state.session.input:
         return run.rolling_over
     return overfull(state) or not _pinned(state)
 

@@ -121,8 +121,6 @@ class Family(Wire):
     place: tuple[str, datetime] | None = None
     parent_link: Link | None = None
     """Set once a subagent's parent has continued as new."""
-    expects_cancel: bool = False
-    """Temporal cancels a run's children when it ends, even by continuing as new."""
 
 
 class Journal(Wire):
@@ -267,7 +265,8 @@ class Run:
     successor: Link | None = None
     published: Published | None = None
     rolling_over: bool = False
-    cancel_absorbed: bool = False
+    cancel_by_parent: bool | None = None
+    """Once a detached subagent has found out."""
     ignored: int = 0
     late_operations: int = 0
     not_ready: int = 0
