@@ -13,7 +13,7 @@ from temporalio.worker import SlotReleaseContext, UnsandboxedWorkflowRunner, Wor
 
 from sojourn import Agent, tool
 from sojourn.core.contracts import CHECK_SESSION
-from sojourn.runtime.intake import MAX_ACTIVITIES, MAX_AHEAD, MIN_AHEAD, RECENT_SECONDS, Intake
+from sojourn.runtime.intake import IDLE_SLOTS, MAX_ACTIVITIES, MAX_AHEAD, MIN_AHEAD, RECENT_SECONDS, Intake
 from sojourn.testing import ScriptedModel, call, say
 
 
@@ -25,7 +25,7 @@ class Sdk:
         self.intake = Intake(lambda: self.now)
 
     def fetch_all(self):
-        while permit := self.intake.try_reserve_slot(None):
+        while permit := self.intake.for_a_poller():
             self.fetched.append(permit)
         return len(self.fetched)
 
@@ -55,6 +55,18 @@ def test_a_worker_that_slows_down_fetches_no_more_until_it_has_caught_up():
     sdk.begin(200)
     sdk.begin(20, seconds_each=1)
     assert sdk.fetch_all() == MAX_AHEAD - 20
+
+
+def test_eager_activities_are_limited_and_never_overtake_one_that_waits():
+    sdk = Sdk()
+    idle = [sdk.intake.for_a_poller() for _ in range(IDLE_SLOTS)]
+    eager = list(iter(lambda: sdk.intake.try_reserve_slot(None), None))
+    assert len(eager) == MAX_AHEAD - MIN_AHEAD
+    sdk.release(eager)
+    assert sdk.intake.for_a_poller()  # So one of the others has been handed an activity.
+    assert not sdk.intake.try_reserve_slot(None)
+    sdk.release(idle)
+    assert sdk.intake.try_reserve_slot(None)
 
 
 async def test_a_full_worker_waits_for_a_slot_and_an_unused_slot_is_free_again():
