@@ -153,7 +153,7 @@ from sojourn import Agent, tool
 from sojourn.testing import ScriptedModel, call, say
 
 async def leave():
-    sys.exit(3)
+    {ending}
 
 @tool(effect="read")
 async def quit_in_a_task() -> None:
@@ -164,6 +164,9 @@ quitter = Agent("quitter", model, "", tools=[quit_in_a_task])
 """
 
 
-def test_an_exit_in_a_tools_task_fails_only_that_call(project):
-    (project.folder / "quitter.py").write_text(QUITTER)
-    assert "SystemExit" in project.json("run", "quitter.py")["reply"]
+@pytest.mark.parametrize(
+    ("ending", "words"), [("sys.exit(3)", "SystemExit(3)"), ("raise KeyboardInterrupt", "KeyboardInterrupt")]
+)
+def test_an_exit_in_a_tools_task_fails_only_that_call(project, ending, words):
+    (project.folder / "quitter.py").write_text(QUITTER.format(ending=ending))
+    assert words in project.json("run", "quitter.py")["reply"]

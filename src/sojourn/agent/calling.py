@@ -20,8 +20,11 @@ _Ended = tuple[Any, BaseException | None]
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Raises one ordinary exception, never a group, unless the caller itself is cancelled."""
-    # In a task of its own, because a TaskGroup that fails can leave its task marked as being cancelled.
-    result, error = await asyncio.create_task(_run(partial(function, *args, **kwargs)))
+    try:
+        # In a task of its own, because a TaskGroup that fails can leave its task marked as being cancelled.
+        result, error = await asyncio.create_task(_run(partial(function, *args, **kwargs)))
+    except KeyboardInterrupt as interrupt:  # It stopped the loop, and whoever runs the loop chose to go on.
+        result, error = None, interrupt
     if error is None:
         return result
     if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
@@ -52,7 +55,7 @@ async def _run(work: Callable[[], Any]) -> _Ended:
     try:
         result, error = (work(), None) if inspect.iscoroutinefunction(work) else await _in_thread(work)
         return (await result if inspect.isawaitable(result) else result), error
-    except KeyboardInterrupt:
+    except KeyboardInterrupt:  # It may be a person's Ctrl-C.
         raise
     except BaseException as error:
         return None, error

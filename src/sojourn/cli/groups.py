@@ -50,7 +50,7 @@ def _for_typer(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _run_to_its_end(command: Coroutine[Any, Any, Any]) -> Any:
-    """`sys.exit` in any task stops the loop, and one that a tool started must fail only that tool."""
+    """An exit or an interrupt in any task stops the loop, and one that a tool raised must fail only that tool."""
     with asyncio.Runner() as runner:
         main = runner.get_loop().create_task(command)
 
@@ -60,10 +60,10 @@ def _run_to_its_end(command: Coroutine[Any, Any, Any]) -> Any:
         while True:
             try:
                 return runner.run(result())
-            except SystemExit:
-                if main.done():
+            except (SystemExit, KeyboardInterrupt) as error:
+                if main.done() or main.cancelling():  # A real Ctrl-C cancels it first.
                     raise
-                logging.getLogger("sojourn").exception("A task called sys.exit, which ends only that task.")
+                logging.getLogger("sojourn").exception("A task raised %r, which ends only that task.", error)
 
 
 def _options_of(function: Callable[..., Any]) -> Iterator[Parameter]:
