@@ -29,6 +29,8 @@ from sojourn.agent.app import App
 from sojourn.batches import plans
 from sojourn.batches.members import Members
 from sojourn.core.batches import Firing
+from sojourn.sessions import erasure
+from sojourn.sessions.runs import Runs
 from sojourn.store import StoreUnavailable
 from sojourn.testing import call, say
 from sojourn.triggers.dispatch import dispatch
@@ -174,12 +176,17 @@ def test_a_batch_outlasts_its_worker_and_a_terminated_session(stage, desk, name)
     stage.serve(agent := desk.agent(QUESTION, DONE))
     stage.run(stage.sessions.batch("desk", Batch(starts(2), id=name, running=1)))
     opened(stage, 1)
+    spent = stage.session(f"{name}.1").until(lambda status: status.pending).spent
     stage.stop_worker()
     stage.run(stage.sessions.handle(f"{name}.1").terminate())
     stage.serve(agent)
     opened(stage, 2)
     stage.session(f"{name}.2").answer("That.")
-    assert until(stage, name, lambda status: status.state == "closed").closed == {"stopped": 1, "done": 1}
+    batch = until(stage, name, lambda status: status.state == "closed")
+    assert (batch.closed, batch.usd) == ({"stopped": 1, "done": 1}, pytest.approx(agent.model.usd))
+    ended, _ = stage.run(stage.sessions.batch_results(name))
+    assert (ended.state, ended.pending, ended.spent) == ("closed", [], spent)
+    assert ended.detail == "Its workflow was ended by Temporal."
 
 
 def test_a_batch_that_temporal_has_terminated_is_closed_and_says_so(stage, name):
@@ -214,7 +221,17 @@ def test_results_outlast_temporals_retention_and_follow_a_handoff(stage, desk, n
     kept, erased, taken = elsewhere(stage, lambda sessions: sessions.batch_results(name))
     assert (kept.reply, kept.spent) == ("Taken over.", results[0].spent)
     assert (erased.reply, erased.detail) == (None, "Its result was erased, or never recorded.")
+    assert (erased.stop_reason, erased.spent) == ("done", results[1].spent)
     assert (taken.reply, taken.detail) == (None, f"It was not started: the id {name}.3 is another session's.")
+
+
+def test_an_erased_result_is_withheld_while_temporal_still_has_it(stage, desk, name, monkeypatch):
+    [result] = run(stage, desk.agent(say("Private.")), Batch(starts(1), id=name))
+    monkeypatch.setattr(Runs, "delete", AsyncMock())
+    monkeypatch.setattr(erasure, "DELETION_SECONDS", 0)
+    assert stage.run(stage.sessions.erase(result.id, by="privacy")).lingering == [result.id]
+    [erased] = stage.run(stage.sessions.batch_results(name))
+    assert (erased.reply, erased.spent) == (None, result.spent)
 
 
 def test_a_start_whose_id_was_an_erased_sessions_is_not_reported_as_done(stage, desk, name):

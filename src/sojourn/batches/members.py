@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from temporalio.client import Client, WorkflowExecution, WorkflowFailureError
+from temporalio.client import Client, WorkflowExecution, WorkflowFailureError, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -26,7 +26,7 @@ Visit = Callable[[str], Awaitable[None]]
 
 class Members:
     def __init__(self, client: Client, store: Store, plan: Plan) -> None:
-        self._client, self._store, self._plan = client, store, plan
+        self._client, self._store, self._cards, self._plan = client, store, Cards(store), plan
 
     async def results(self) -> list[Status]:
         """One for each start, in order, with its whole reply. It waits for any that is open."""
@@ -68,28 +68,40 @@ class Members:
             if is_ours or is_its_run(run := await handle.describe()):
                 if visit:
                     await visit(session)
-                return contracts.unpack(Status, await handle.result())
-        except WorkflowFailureError as failure:
-            if status := contracts.status_in_failure(failure):
-                return status
-            return self._without_one(session, "stopped", "Its workflow was ended by Temporal.")
+                status = await self._last_status(handle)
+                # Temporal deletes an erased session's history in the background.
+                card = await self._cards.get(status.journal) if status.entries and not is_ours else None
+                return await self._recorded(card) if card and card.erased_at else status
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
         # Temporal has forgotten it, or the id's latest session is not the batch's: someone may have continued it.
-        cards = await Cards(self._store).of(session)
+        cards = await self._cards.of(session)
         if card := next(filter(is_its_card, cards), None):
             return await self._recorded(card)
         taken = f"It was not started: the id {session} is another session's."
         return self._without_one(session, "error", taken) if run or cards else None
+
+    async def _last_status(self, handle: WorkflowHandle[None, RawValue]) -> Status:
+        try:
+            return contracts.unpack(Status, await handle.result())
+        except WorkflowFailureError as failure:
+            if status := contracts.status_in_failure(failure):
+                return status
+        run, ending = await handle.describe(), ("stopped", "Its workflow was ended by Temporal.")
+        if run.close_time and (memo := await run.memo_value(visibility.MEMO, None, type_hint=RawValue)):
+            return contracts.unpack(Status, memo).cut_short(*ending)
+        return self._without_one(handle.id, *ending)
 
     async def _recorded(self, card: Card) -> Status:
         if card.close_entry is not None and not card.erased_at:
             with suppress(Unreadable):
                 if isinstance(event := (await Journal(self._store, card.journal).read(card.close_entry)).event, Closed):
                     return event.status
-        detail = "Its result was erased, or never recorded."
-        return self._without_one(card.journal.session, card.stop_reason or "error", detail)
+        status = card.as_status("Its result was erased, or never recorded.")
+        successors = (each for each in await self._cards.started_from(card.journal) if each.relation == "handoff")
+        status.root, status.successor = self._plan.id, next((each.journal.session for each in successors), None)
+        return status
 
     def _without_one(self, session: str, reason: str, detail: str) -> Status:
         about = {"id": session, "run": "", "root": self._plan.id, "agent": self._plan.agent}

@@ -126,6 +126,11 @@ class Status(Wire):
     def finished(self) -> bool:
         return self.stop_reason in FINISHED
 
+    def cut_short(self, stop_reason: str, detail: str) -> "Status":
+        """Closed, for a workflow that was ended before it could say so."""
+        ending: Json = {"stop_reason": stop_reason, "detail": detail, "pending": [], "unlisted": None}
+        return self if self.state == "closed" else self.model_copy(update=ending | {"state": "closed"})
+
     def within_deadline(self) -> "Status":
         if (latest := latest_expiry(self.deadline, self.limits)) is None:
             return self

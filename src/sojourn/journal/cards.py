@@ -11,6 +11,7 @@ from sojourn.core.audit import Anchor
 from sojourn.core.entries import Unreadable
 from sojourn.core.inputs import JournalId
 from sojourn.core.limits import Spend
+from sojourn.core.status import Status
 from sojourn.core.wire import Wire
 from sojourn.journal.documents import parse_document, read_document
 from sojourn.store import Store, segment
@@ -67,6 +68,21 @@ class Card(Wire):
     def closed_after(self, position: int) -> bool:
         """A message that comes just in time carries a session on past its close entry."""
         return self.closed_at is not None and (self.close_entry is None or self.close_entry > position)
+
+    def as_status(self, detail: str) -> Status:
+        """For a session whose last status is lost or erased."""
+        return Status(
+            id=self.journal.session,
+            run=self.journal.run,
+            root=self.batch or self.journal.session,
+            agent=self.agent,
+            owner=self.owner,
+            started_at=self.started_at,
+            state="closed",
+            stop_reason=self.stop_reason or "error",
+            detail=detail,
+            **dict(self.counts or {}),
+        )
 
 
 class _Order(Wire):

@@ -89,10 +89,9 @@ async def status_in(run: WorkflowExecution, client: Client | None = None) -> Sta
             close.workflow_execution_terminated_event_attributes.reason
             or close.workflow_execution_failed_event_attributes.failure.message
         )
-        status.state, status.pending, status.unlisted = "closed", [], None
-        status.stop_reason = "stopped" if how in ("terminated", "canceled") else "error"
+        stop_reason = "stopped" if how in ("terminated", "canceled") else "error"
         reason = f" ({line(clean(why), 500).removesuffix('.')})" if why else ""
-        status.detail = f"Its workflow was ended by Temporal: {how}{reason}."
+        return status.cut_short(stop_reason, f"Its workflow was ended by Temporal: {how}{reason}.")
     return status
 
 
@@ -119,18 +118,7 @@ async def _from_card(backend: Backend, card: Card) -> Status:
             f"It closed on {card.closed_at:%Y-%m-%d} while its journal could not be written, so the journal has no "
             "close. Its scratch and sensitive results were deleted. Temporal no longer has its last status."
         )
-    return Status(
-        id=card.journal.session,
-        run=card.journal.run,
-        root=card.journal.session,
-        agent=card.agent,
-        owner=card.owner,
-        started_at=card.started_at,
-        state="closed",
-        stop_reason=card.stop_reason or "error",
-        detail=detail,
-        **dict(card.counts or {}),
-    )
+    return card.as_status(detail)
 
 
 async def journal_of(backend: Backend, status: Status) -> Journal:
