@@ -13,7 +13,7 @@ from sojourn.batches.plans import Plan
 from sojourn.core import contracts, visibility
 from sojourn.core.entries import Unreadable
 from sojourn.core.events import Closed
-from sojourn.core.status import Status
+from sojourn.core.status import Status, cut_short
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.journal import Journal
 from sojourn.journal.restore import restore
@@ -90,7 +90,7 @@ class Members:
                 return status
         run, ending = await handle.describe(), ("stopped", "Its workflow was ended by Temporal.")
         if run.close_time and (memo := await run.memo_value(visibility.MEMO, None, type_hint=RawValue)):
-            return contracts.unpack(Status, memo).cut_short(*ending)
+            return cut_short(contracts.unpack(Status, memo), *ending)
         return self._without_one(handle.id, *ending)
 
     async def _recorded(self, card: Card) -> Status:

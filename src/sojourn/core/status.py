@@ -126,11 +126,6 @@ class Status(Wire):
     def finished(self) -> bool:
         return self.stop_reason in FINISHED
 
-    def cut_short(self, stop_reason: str, detail: str) -> "Status":
-        """Closed, for a workflow that was ended before it could say so."""
-        ending: Json = {"stop_reason": stop_reason, "detail": detail, "pending": [], "unlisted": None}
-        return self if self.state == "closed" else self.model_copy(update=ending | {"state": "closed"})
-
     def within_deadline(self) -> "Status":
         if (latest := latest_expiry(self.deadline, self.limits)) is None:
             return self
@@ -150,6 +145,12 @@ class Status(Wire):
                 "unlisted": (self.unlisted or 0) + len(self.pending) - len(listed) or None,
             }
         )
+
+
+def cut_short(status: Status, stop_reason: str, detail: str) -> Status:
+    """Closed, for a workflow that was ended before it could say so."""
+    ending: Json = {"state": "closed", "stop_reason": stop_reason, "detail": detail, "pending": [], "unlisted": None}
+    return status if status.state == "closed" else status.model_copy(update=ending)
 
 
 def latest_expiry(deadline: datetime | None, limits: Limits | None) -> datetime | None:

@@ -11,7 +11,7 @@ from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, SojournError
 from sojourn.core.events import Closed
 from sojourn.core.held import Forecast
-from sojourn.core.status import Pending, Status
+from sojourn.core.status import Pending, Status, cut_short
 from sojourn.core.text import clean, line
 from sojourn.journal.cards import Card
 from sojourn.journal.journal import Journal
@@ -91,7 +91,7 @@ async def status_in(run: WorkflowExecution, client: Client | None = None) -> Sta
         )
         stop_reason = "stopped" if how in ("terminated", "canceled") else "error"
         reason = f" ({line(clean(why), 500).removesuffix('.')})" if why else ""
-        return status.cut_short(stop_reason, f"Its workflow was ended by Temporal: {how}{reason}.")
+        return cut_short(status, stop_reason, f"Its workflow was ended by Temporal: {how}{reason}.")
     return status
 
 
