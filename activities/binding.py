@@ -1,4 +1,4 @@
-"""Running an activity: `run` needs no Temporal, and `activities_of` binds it to a worker."""
+"""Running an activity: `run` needs Temporal only for those that ask it, and `activities_of` binds it to a worker."""
 
 import asyncio
 import json
@@ -14,7 +14,6 @@ from sojourn.agent import secrets
 from sojourn.core import contracts
 from sojourn.core.contracts import Activity, Attempt, Out
 from sojourn.core.entries import Unreadable
-from sojourn.core.inputs import JournalId
 from sojourn.core.text import clip, fingerprint
 from sojourn.core.wire import Wire
 from sojourn.journal.journal import Journal
@@ -59,13 +58,15 @@ _WITHOUT_ONE: dict[Activity[Any, Any], Callable[[Deployment, Store, Any], Awaita
     contracts.SWEEP: sweep,
     contracts.PLAN_BATCH: plan_batch,
     contracts.RUN_BATCH: run_batch,
+    contracts.CHECK_SESSION: lambda _deployment, _store, session: check_session(activity.client(), session),
+    contracts.CHECK_CANCEL: lambda _deployment, _store, _task: check_cancel(),
 }
 
 
 async def run(
     deployment: Deployment, declared: Activity[Any, Out], task_json: bytes, age: Callable[[], float] | None = None
 ) -> Out:
-    """Any but those that ask Temporal. `age` gives the seconds since it was handed out; by default, since this call.
+    """`age` gives the seconds since it was handed out; by default, since this call.
 
     What fails on purpose raises an ApplicationError of one of the types in `contracts`.
     """
@@ -126,8 +127,8 @@ def _stopwatch() -> Callable[[], float]:
 
 
 def activities_of(deployment: Deployment) -> list[Callable[..., Any]]:
-    heartbeats, checks = Heartbeats(deployment.hang_detector.store), (contracts.CHECK_SESSION, contracts.CHECK_CANCEL)
-    return [_bind(deployment, heartbeats, each) for each in (*_WITH_A_SLOT, *_WITHOUT_ONE, *checks)]
+    heartbeats = Heartbeats(deployment.hang_detector.store)
+    return [_bind(deployment, heartbeats, each) for each in (*_WITH_A_SLOT, *_WITHOUT_ONE)]
 
 
 def _bind(
@@ -152,12 +153,6 @@ def _bind(
                 if attempt:
                     await decline(deployment, attempt)
                 raise TimeoutError("The activity timed out before this worker could begin it.")
-            if declared is contracts.CHECK_SESSION:
-                return contracts.pack(await check_session(activity.client(), contracts.unpack(JournalId, payload)))
-            if declared is contracts.CHECK_CANCEL:
-                info = activity.info()
-                own_run = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
-                return contracts.pack(await check_cancel(own_run))
             return contracts.pack(await run(deployment, declared, payload.payload.data, age))
 
     return bound

@@ -1,14 +1,7 @@
 """Asking Temporal how another session stands, and who cancelled this one."""
 
-from typing import Any
-
-from temporalio.client import (
-    Client,
-    WorkflowContinuedAsNewError,
-    WorkflowExecutionStatus,
-    WorkflowFailureError,
-    WorkflowHandle,
-)
+from temporalio import activity
+from temporalio.client import Client, WorkflowContinuedAsNewError, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -39,8 +32,10 @@ async def check_session(client: Client, session: JournalId) -> SessionOutcome:
     return SessionLost()
 
 
-async def check_cancel(run: WorkflowHandle[Any, Any]) -> CancelOrigin:
+async def check_cancel() -> CancelOrigin:
     """A workflow is told only that it was cancelled. Its history says by whom."""
+    info = activity.info()
+    run = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
     async for event in run.fetch_history_events():
         if sender := event.workflow_execution_cancel_requested_event_attributes.external_workflow_execution.workflow_id:
             return CancelOrigin(workflow=sender)
