@@ -29,6 +29,7 @@ from sojourn.agent.app import App
 from sojourn.batches import plans
 from sojourn.batches.members import Members
 from sojourn.core.batches import Firing
+from sojourn.journal.journal import Journal
 from sojourn.sessions import erasure
 from sojourn.sessions.runs import Runs
 from sojourn.store import StoreUnavailable
@@ -220,9 +221,19 @@ def test_results_outlast_temporals_retention_and_follow_a_handoff(stage, desk, n
     stage.run(stage.sessions.erase(f"{name}.2", by="privacy"))
     kept, erased, taken = elsewhere(stage, lambda sessions: sessions.batch_results(name))
     assert (kept.reply, kept.spent) == ("Taken over.", results[0].spent)
-    assert (erased.reply, erased.detail) == (None, "Its result was erased, or never recorded.")
+    assert erased.reply is None and erased.detail.startswith("Erased on ") and erased.detail.endswith(" by privacy.")
+    assert stage.run(stage.sessions.status(f"{name}.2")).root == erased.root == name
     assert (erased.stop_reason, erased.spent) == ("done", results[1].spent)
     assert (taken.reply, taken.detail) == (None, f"It was not started: the id {name}.3 is another session's.")
+
+
+def test_a_damaged_journal_spoils_only_its_own_result(stage, desk, name):
+    first, _ = run(stage, desk.agent(DONE), Batch(starts(2), id=name))
+    journal = Journal(stage.sessions.store, first.journal)
+    stage.run(journal.store.put(journal.key(first.entries - 1), b"torn"))
+    damaged, whole = elsewhere(stage, lambda sessions: sessions.batch_results(name))
+    assert (damaged.reply, damaged.stop_reason, whole.reply) == (None, "done", first.reply)
+    assert damaged.detail.startswith(f"Its result and spend are unknown. Entry {first.entries - 1} ")
 
 
 def test_an_erased_result_is_withheld_while_temporal_still_has_it(stage, desk, name, monkeypatch):

@@ -12,11 +12,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from sojourn.batches.plans import Plan
 from sojourn.core import contracts, visibility
 from sojourn.core.entries import Unreadable
-from sojourn.core.events import Closed
 from sojourn.core.status import Status, cut_short
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.journal import Journal
-from sojourn.journal.restore import restore
+from sojourn.journal.restore import restore, status_from_card
 from sojourn.store import Store
 
 READ_AT_ONCE = 32
@@ -94,13 +93,14 @@ class Members:
         return self._without_one(handle.id, *ending)
 
     async def _recorded(self, card: Card) -> Status:
-        if card.close_entry is not None and not card.erased_at:
-            with suppress(Unreadable):
-                if isinstance(event := (await Journal(self._store, card.journal).read(card.close_entry)).event, Closed):
-                    return event.status
-        status = card.as_status("Its result was erased, or never recorded.")
-        successors = (each for each in await self._cards.started_from(card.journal) if each.relation == "handoff")
-        status.root, status.successor = self._plan.id, next((each.journal.session for each in successors), None)
+        """A damaged journal spoils only its own result."""
+        try:
+            status = await status_from_card(self._store, card)
+        except Unreadable as problem:
+            status = card.as_status(f"Its result and spend are unknown. {problem}")
+        if not status.entries:  # The card alone does not say these.
+            successors = (each for each in await self._cards.started_from(card.journal) if each.relation == "handoff")
+            status.root, status.successor = self._plan.id, next((each.journal.session for each in successors), None)
         return status
 
     def _without_one(self, session: str, reason: str, detail: str) -> Status:

@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import Iterable
 
 from sojourn.core.entries import Entry
-from sojourn.core.events import Decided, Replied, Requested, Started
+from sojourn.core.events import Closed, Decided, Replied, Requested, Started
 from sojourn.core.requests import Request
 from sojourn.core.status import Pending, Status
 from sojourn.core.text import ELLIPSIS, clip, to_json
 from sojourn.core.wire import Json
 from sojourn.journal import stored
+from sojourn.journal.cards import Card
 from sojourn.journal.journal import READ_AHEAD, Journal
+from sojourn.store import Store
 
 
 async def restore(journal: Journal, status: Status) -> Status:
@@ -24,6 +26,22 @@ async def restore(journal: Journal, status: Status) -> Status:
         kept = await journal.fetch(status.whole_output)
         status.output, status.whole_output = kept and kept["output"], None
     return status
+
+
+async def status_from_card(store: Store, card: Card) -> Status:
+    """The last status of a session that Temporal has forgotten, or that has been erased."""
+    detail = "Temporal has no record of this session, and its journal has no close."
+    if card.erased_at:
+        detail = f"Erased on {card.erased_at:%Y-%m-%d} by {card.erased_by}."
+    elif card.close_entry is not None:
+        if isinstance(event := (await Journal(store, card.journal).read(card.close_entry)).event, Closed):
+            return event.status
+    elif card.closed_without_entry:
+        detail = (
+            f"It closed on {card.closed_at:%Y-%m-%d} while its journal could not be written, so the journal has no "
+            "close. Its scratch and sensitive results were deleted. Temporal no longer has its last status."
+        )
+    return card.as_status(detail)
 
 
 def open_requests(entries: Iterable[Entry]) -> list[Request]:

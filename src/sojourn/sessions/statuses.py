@@ -9,13 +9,12 @@ from temporalio.common import RawValue
 from sojourn.core import contracts, visibility
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, SojournError
-from sojourn.core.events import Closed
 from sojourn.core.held import Forecast
 from sojourn.core.status import Pending, Status, cut_short
 from sojourn.core.text import clean, line
 from sojourn.journal.cards import Card
 from sojourn.journal.journal import Journal
-from sojourn.journal.restore import restore_requests, restore_unlisted
+from sojourn.journal.restore import restore_requests, restore_unlisted, status_from_card
 from sojourn.sessions import held
 from sojourn.sessions.backend import Backend, Run, close_event, describe, no_such_session
 from sojourn.sessions.runs import Runs
@@ -28,10 +27,10 @@ async def published(backend: Backend, session: str, run: Run | None) -> Status:
     if run is None:
         if not (latest := await backend.cards.latest(session)):
             raise no_such_session(session)
-        return await _from_card(backend, latest)
+        return await status_from_card(backend.store, latest)
     status = await status_in(run, backend.client)
     card = await backend.cards.get(status.journal) if status.state == "closed" else None
-    return await _from_card(backend, card) if card and card.erased_at else status
+    return await status_from_card(backend.store, card) if card and card.erased_at else status
 
 
 async def forecast(backend: Backend, session: str) -> Forecast:
@@ -53,7 +52,7 @@ async def pending_now(backend: Backend, session: str, ids: Collection[str]) -> l
 async def status_of(backend: Backend, card: Card) -> Status:
     """Of that very session, though its id has passed to another."""
     run = None if card.erased_at else await Runs(backend.client, card.journal).latest()
-    return await (status_in(run, backend.client) if run else _from_card(backend, card))
+    return await (status_in(run, backend.client) if run else status_from_card(backend.store, card))
 
 
 async def with_all_requests(backend: Backend, status: Status) -> Status:
@@ -104,21 +103,6 @@ def _decoded(value: RawValue) -> RawValue:
             "Set SOJOURN_CODEC to the workers' codec, or give Sessions a client that has it."
         )
     return value
-
-
-async def _from_card(backend: Backend, card: Card) -> Status:
-    detail = "Temporal has no record of this session, and its journal has no close."
-    if card.erased_at:
-        detail = f"Erased on {card.erased_at:%Y-%m-%d} by {card.erased_by}."
-    elif card.close_entry is not None:
-        if isinstance(event := (await backend.journal(card.journal).read(card.close_entry)).event, Closed):
-            return event.status
-    elif card.closed_without_entry:
-        detail = (
-            f"It closed on {card.closed_at:%Y-%m-%d} while its journal could not be written, so the journal has no "
-            "close. Its scratch and sensitive results were deleted. Temporal no longer has its last status."
-        )
-    return card.as_status(detail)
 
 
 async def journal_of(backend: Backend, status: Status) -> Journal:
