@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sojourn import Goal, Limits
+from sojourn.core.operations import Rewind, SetLimits
 from sojourn.testing import call
 from tests.replay.support import found
 from tests.upgrades.scenarios.props import DONE, REFUND, at_rest
@@ -49,3 +50,10 @@ def test_a_turn_that_is_under_way_is_followed_as_far_as_its_side_effects(stage, 
     assert found(replay(session, desk.agent(DONE))) == ("diverged", 1)
     without_refund = replay(session, replace(agent, tools=desk.tools[:2]), recorded=True)
     assert found(without_refund) == ("diverged", 2) and "no tool called refund" in without_refund.detail
+
+
+@pytest.mark.parametrize(("kind", "fields"), [(SetLimits, {"limits": {"usd": 3}}), (Rewind, {"checkpoint": 1})])
+def test_an_operation_on_an_idle_source_does_not_close_its_replay(stage, desk, replay, chat, kind, fields):
+    stage.run(stage.sessions.operate(chat.id, kind, **fields))
+    at_rest(stage, chat)
+    assert replay(chat, desk.agent(DONE, CHARGE, DONE), recorded=True).outcome == "same"

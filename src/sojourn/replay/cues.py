@@ -34,6 +34,7 @@ class Cue:
     at: datetime
     at_rest: bool
     """Whether it came after a turn had ended, and so waits for the replay's turn to end."""
+    after_goal_check: bool
     given: op.Operation | Notice | None
     """With None, only time passes."""
 
@@ -41,13 +42,16 @@ class Cue:
 async def cues_of(source: Source, scratch: Store, *, recorded: bool) -> list[Cue]:
     cues: list[Cue] = []
     for step, entries in enumerate(source.steps):
-        rests_from = _end_of_turn(entries)
+        rests_from, checked = _end_of_turn(entries), False
         for index, (previous, entry) in enumerate(pairwise(entries), 1):
             given = await _given(source, scratch, previous.event, entries[index:], recorded)
             if given or (isinstance(entry.event, Closed) and entry.event.stop_reason == "time"):
                 # An entry that was written while the reply was still coming counts one step fewer.
                 at_rest = index > rests_from and entry.header.step == step
-                cues.append(Cue(step, entry.position, entry.header.at, at_rest, given))
+                cues.append(Cue(step, entry.position, entry.header.at, at_rest, checked, given))
+                if isinstance(given, op.SendMessage) and not at_rest:  # It begins the next turn at once.
+                    rests_from = len(entries)
+            checked |= isinstance(entry.event, Judged) and entry.event.purpose == "goal"
     return cues
 
 

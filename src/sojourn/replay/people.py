@@ -81,6 +81,8 @@ class People:
             return False  # A longer turn is not to be blamed for what the stop kept it from.
         if cue.at_rest or cue.step != self.step:
             return cue.step < self.step
+        if cue.after_goal_check and state.work.phase == "judge" and not state.people.requests:
+            return False
         return not any(self._began_before(cue, call) for call in state.work.calls if not (call.done or call.waiting))
 
     def _began_before(self, cue: Cue, call: Call) -> bool:

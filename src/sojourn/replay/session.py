@@ -34,7 +34,7 @@ from sojourn.replay.source import Source, SourceCall
 from sojourn.replay.stand_ins import ScratchStore
 
 A_MOMENT = timedelta(milliseconds=1)
-"""A replay stays open this long after each turn, which is when its source's next message comes."""
+"""A closed source's replay stays open this long after each turn, which is when the next message comes."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Replay:
         """`handed_down` is what its parent's replay started it with."""
         deployment = ReplayDeployment(setting, source, scratch)
         given = dict(handed_down or await opening.input_of(deployment))
-        given |= {"limits": opening.limits_of(deployment), "keep_open": A_MOMENT}
+        given |= {"limits": opening.limits_of(deployment), "keep_open": A_MOMENT if source.status else True}
         now = deployment.now()
         state = machine.new_session(deployment.own_journal.name, given, Run(now, random.random), now, None)
         cues = await cues_of(source, scratch, recorded=setting.recorded)
