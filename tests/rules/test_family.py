@@ -79,6 +79,22 @@ def test_a_subagent_ends_with_its_parent(virtual, desk, reason):
     assert session.result().spent.usd == pytest.approx(desk.model.usd + child.usd)
 
 
+@pytest.mark.parametrize("detached", [False, True])
+def test_a_rewind_stops_a_subagent_and_withdraws_its_request(virtual, desk, detached):
+    def lead_on(prompt):
+        return say("Another way.") if "was rewound" in prompt.text else DELEGATE
+
+    lead, child = team(desk, [call("refund", order_id="A", amount=500), say(REPORT)], lead_on)
+    session = virtual.start(lead)
+    subagent = virtual.session(virtual.request().session)
+    if detached:
+        session.new_run()
+    session.update("rewind", checkpoint=0)
+    assert session.result().reply == "Another way." and desk.ledger == []
+    assert subagent.result().detail == f"Stopped by {session.id}: its parent was rewound"
+    assert session.result().spent.usd == pytest.approx(desk.model.usd + child.usd)
+
+
 def test_delegation_goes_three_deep(virtual, desk):
     model = ScriptedModel(call("delegate", agent="clone", task="Deeper."), say(REPORT))
     assert virtual.start(Agent("clone", model, "", subagents=["clone"])).result().finished

@@ -183,19 +183,24 @@ def _could_not_start(state: State, call: Call, failed: Failed) -> None:
 
 
 def _has_news(state: State, call: Call, child: Link) -> bool:
-    return bool(child.relays or call.share != child.share or (state.closing.ending and not child.stopping))
+    return bool(child.relays or call.share != child.share or (_is_unwanted(state) and not child.stopping))
+
+
+def _is_unwanted(state: State) -> bool:
+    return state.closing.ending is not None or calls.is_moot(state)
 
 
 def _take_news(state: State, call: Call, child: Link) -> None:
-    """A subagent hears of a smaller share, and ends if this session does."""
+    """A subagent hears of a smaller share, and stops if this session ends or is rewound."""
     by = head(state.session.id.session, 255)
     if child.relays:
         child.sending = child.relays.pop(0)
     elif call.share and call.share != child.share:
         child.share = call.share
         child.sending = SetLimits(by=by, limits=Limits(usd=call.share.usd, tokens=call.share.tokens))
-    elif state.closing.ending and not child.stopping:
-        child.stopping, child.sending = True, Stop(by=by, note="its parent closed")
+    elif _is_unwanted(state) and not child.stopping:
+        why = "its parent closed" if state.closing.ending else "its parent was rewound"
+        child.stopping, child.sending = True, Stop(by=by, note=why)
 
 
 def _send(child: Link) -> Action:

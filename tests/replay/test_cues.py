@@ -1,0 +1,42 @@
+"""What came from outside comes to the replay at the same point, so that an unchanged app is the same."""
+
+import threading
+
+from sojourn import File, Goal, Workspace
+from sojourn.testing import bash, call, say
+from tests.sessions.support import eventually
+from tests.upgrades.scenarios.props import DONE, REFUND
+
+
+def test_a_file_that_came_during_a_turns_last_reply(stage, desk, replay):
+    begun, gate = threading.Event(), threading.Event()
+
+    def held(prompt):
+        begun.set()
+        return DONE.but(gate=gate)
+
+    session = stage.start(agent := desk.agent(held, bash("ls inputs"), DONE, workspace=Workspace()))
+    assert begun.wait(stage.patience)
+    session.send("Also this.", files=[File(b"x", "text/plain", name="n.txt")])
+    gate.set()
+    assert session.result().steps == 3 and replay(session, agent, recorded=True).outcome == "same"
+
+
+def test_a_rewind_that_came_after_a_goal_check(stage, desk, replay):
+    agent = desk.agent(bash("true"), DONE, DONE, workspace=Workspace(), goal=Goal("Pass.", command="false", rounds=2))
+    session = stage.start(agent, limits={"steps": 2, "on_limit": "ask"})
+    session.pending()
+    stage.run(stage.sessions.rewind(session.id, 1))
+    stage.run(stage.sessions.set_limits(session.id, {"steps": 20}, by="test"))
+    assert session.result().stop_reason == "goal_unmet" and replay(session, agent, recorded=True).outcome == "same"
+
+
+def test_a_rewind_that_stopped_a_subagent(stage, desk, replay):
+    def lead_on(prompt):
+        return say("Another way.") if "was rewound" in prompt.text else call("delegate", agent="child", task="Refund.")
+
+    child = desk.agent(REFUND, name="child")
+    session = stage.start(agent := desk.agent(lead_on, subagents=[child]))
+    eventually(stage, lambda: anext(stage.sessions.inbox(), None))
+    stage.run(stage.sessions.rewind(session.id, 0))
+    assert session.result().reply == "Another way." and replay(session, agent, recorded=True).outcome == "same"
