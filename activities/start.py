@@ -15,11 +15,12 @@ from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.limits import Limits
 from sojourn.core.text import clip, preview
 from sojourn.core.window import openings, prompts
-from sojourn.core.window.view import View
+from sojourn.core.window.view import Effects, View
 from sojourn.core.workspace import WorkspaceState
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.checkpoints import Past, at_checkpoint, before_step
 from sojourn.journal.journal import Journal
+from sojourn.journal.successors import successors_of
 from sojourn.journal.threads import Threads
 from sojourn.store import Store
 
@@ -30,7 +31,7 @@ from .file_limits import FileLimits
 from .hooks import Hooks
 from .messages import read_message
 from .slots import Fatal, SlotWriter
-from .workspaces.preparation import SetupFailed, check_fit, copied_inputs, kept_as_inputs, with_workspace
+from .workspaces.preparation import SetupFailed, check_fit, waiting_inputs, with_workspace
 
 
 async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTask) -> OpenReceipt:
@@ -88,8 +89,12 @@ async def _started(
         origin, unanswered = await Threads(store).end_before(task.slot.journal, agent.name, given.owner)
     source = origin and await Journal(store, origin.journal).view(origin.window, origin.entries)
     packet = source and origin and next((d for d in source.in_step(Dispatched) if d.call == origin.call), None)
+    later: list[Effects] = []
     if packet:
         content = Content(text=packet.task)
+    elif origin and source:
+        later, left = await successors_of(Journal(store, origin.journal), source)
+        unanswered = [*left, *unanswered] if given.event else []
     name = "task" if packet or not origin else f"message-{task.slot.journal.run[-8:]}"
     message = Message(id=name, by=given.by, content=await fitted_message(writer, _joined(*unanswered, content), agent))
     copied = then = None
@@ -98,7 +103,7 @@ async def _started(
     elif origin and source:
         own = message if message.content != Content() else None
         then = await _past(store, origin, source)
-        brief, parts = _from_checkpoint(session, agent, origin, source, then, own)
+        brief, parts = _from_checkpoint(session, agent, origin, source, then, own, later)
         copied = None if origin.clean else openings.copied(then.view, brief, parts)
     else:
         brief, parts = _from_input(redactor, task, agent, message), []
@@ -127,8 +132,7 @@ async def _started(
             started.opening = await with_workspace(deployment, writer, opening, origin, sent)
         except SetupFailed as problem:
             # A fork, or the next session of a thread, tries the setup again and needs the files.
-            waiting = await copied_inputs(writer, opening.brief.workspace)
-            opening.brief.workspace = WorkspaceState(inputs=[*waiting, *await kept_as_inputs(writer, sent)])
+            opening.brief.workspace = WorkspaceState(inputs=await waiting_inputs(writer, opening.brief.workspace, sent))
             started.failure = clip(str(problem), 2_000)
     return await _shared(writer.journal, started, then.view) if copied and then else started
 
@@ -198,6 +202,8 @@ def _from_packet(
     if agent.workspace and source.workspace:
         brief.workspace = WorkspaceState(snapshot=source.workspace.snapshot)
     texts = [prompts.section("evidence", text) for text in packet.evidence.values()]
+    if delegated and agent.workspace:
+        texts.append(prompts.section("notice", prompts.OWN_WORKSPACE))
     if not delegated:
         brief.effects, brief.effect_count = source.brief.effects, source.brief.effect_count
         texts += prompts.side_effects(
@@ -219,10 +225,16 @@ async def _past(store: Store, origin: Origin, source: View) -> Past:
 
 
 def _from_checkpoint(
-    fork: JournalId, agent: Agent, origin: Origin, source: View, then: Past, message: Message | None
+    fork: JournalId,
+    agent: Agent,
+    origin: Origin,
+    source: View,
+    then: Past,
+    message: Message | None,
+    later: list[Effects],
 ) -> tuple[Brief, list[openings.Part]]:
     """The source's window as it was then, under its boundary as it is now."""
-    brief, parts = openings.gone_back(then.view, source, "forked", clean=origin.clean)
+    brief, parts = openings.gone_back(then.view, source, "forked", clean=origin.clean, later=later)
     brief.boundary = brief.boundary.model_copy(
         update={"session_id": fork.session, "root": fork.session, "depth": 0, "budget": None}
     )

@@ -50,9 +50,10 @@ async def kept_as_inputs(writer: SlotWriter, files: Sequence[Named]) -> list[Inp
     return [await kept(*file) for file in files]
 
 
-async def copied_inputs(writer: SlotWriter, inherited: WorkspaceState | None) -> list[Input]:
-    """Those that were waiting in another session, which may be erased."""
-    return await kept_as_inputs(writer, await _fetched(writer.journal.store, inherited.inputs if inherited else ()))
+async def waiting_inputs(writer: SlotWriter, inherited: WorkspaceState | None, sent: Sequence[Named]) -> list[Input]:
+    """Copies of those that were waiting in another session, which may be erased, and then those `sent`."""
+    earlier = await _fetched(writer.journal.store, inherited.inputs if inherited else ())
+    return await kept_as_inputs(writer, [*earlier, *sent])
 
 
 def check_fit(declared: Workspace | None, files: Sequence[Named]) -> None:
@@ -79,10 +80,12 @@ async def with_workspace(
 ) -> Opening:
     """A first window, with its files stored as the session's own. Any that its brief names are its origin's.
 
-    Inputs that were waiting there go on waiting, so a session opens even if they have yet to find room.
+    Inputs that were waiting there go on waiting, so a session opens even if they have yet to find room. Any that are
+    `sent` now wait behind them.
     """
     inherited = opening.brief.workspace or WorkspaceState()
     boundary = opening.brief.boundary
+    sent, behind = ((), sent) if inherited.inputs else (sent, ())
     if origin and inherited.snapshot:
         async with opened(deployment, writer, boundary, WorkspaceState()) as workspace:
             theirs = Journal(writer.journal.store, origin.journal)
@@ -95,7 +98,7 @@ async def with_workspace(
             changes, paths = await _with_inputs(workspace, sent)
     else:
         changes, paths = await _set_up(deployment, writer, boundary, sent)
-    waiting = await copied_inputs(writer, inherited)
+    waiting = await waiting_inputs(writer, inherited, behind)
     brief = opening.brief.model_copy(
         update={"workspace": WorkspaceState(snapshot=changes.snapshot, shell=inherited.shell, inputs=waiting)}
     )

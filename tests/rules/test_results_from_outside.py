@@ -225,8 +225,23 @@ def test_after_a_rewind_the_model_is_told_of_the_call_and_its_key_stays_used(vir
     session = outside.waiting()
     session.update("rewind", checkpoint=0)
     text, failed = given(desk, session)
-    assert 'job {"key": "a"}: done' in desk.prompt and failed and "already used its key, a" in text
+    assert 'job {"key": "a"}: made, but no result came' in desk.prompt and failed and "already used its key, a" in text
     assert side_effects(virtual, session) == [("job", "ok")] * 2 and len(set(outside.urls)) == 2
+
+
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [(False, "done"), (True, "made, but its result was an error"), (None, "made, but no result came")],
+)
+def test_a_successor_is_told_how_the_call_turned_out(virtual, desk, outside, error, told):
+    heir = desk.agent(DONE, name="heir")
+    session = outside.waiting(together(JOB, call("handoff", agent="heir", task="Ship it.")), agent={"handoffs": [heir]})
+    if error is None:
+        virtual.sleep("1h")
+    else:
+        outside.key("As it was.", error=error)
+    virtual.session(session.result().successor).result()
+    assert f'job {{"key": "a"}}: {told}\n' in heir.model.prompts[0].text
 
 
 def test_a_terminated_session_takes_no_result(virtual, outside, send):

@@ -93,7 +93,8 @@ def test_a_callback_is_the_result_and_neither_reaches_the_history(stage, site):
 def test_a_result_goes_to_the_source_of_a_fork_and_the_fork_knows_of_the_call(stage, site):
     session = site.waiting()
     fork = stage.session(stage.run(stage.sessions.fork(session.id)))
-    assert fork.result().finished and 'job {"key": "a"}: done' in site.desk.model.prompts[-1].text
+    assert fork.result().finished
+    assert 'job {"key": "a"}: made, but no result came' in site.desk.model.prompts[-1].text
     assert site.post("Green.") == 202 and site.post("Green.", site.urls[1]) == 410
     assert session.result().finished and [event.content.text for event in events(session, "call")] == ["Green."]
 

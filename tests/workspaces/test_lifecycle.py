@@ -209,6 +209,8 @@ def test_subagents_and_successors_start_from_the_senders_files_and_return_none(s
     session = stage.start(desk.agent(*script, subagents=[child], handoffs=[heir], workspace=Workspace(setup=seed)))
     assert stage.session(session.result().successor).result().finished
     assert child.model.result(0).text == "/workspace\nmade\nseed\n" and heir.model.result(0).text == "made\nseed\n"
+    told = ["never reach" in str(model.prompts[0].body) for model in (child.model, desk.model, heir.model)]
+    assert told == [True, True, False]
 
 
 def test_a_threads_next_session_has_its_files(stage, desk):
@@ -217,6 +219,27 @@ def test_a_threads_next_session_has_its_files(stage, desk):
         start = Start("Go.", id=stage.sessions.task_queue, if_closed="continue")
         stage.session(stage.run(stage.sessions.deliver("desk", start, event_id=event)).session).result()
     assert desk.model.result(2).text == "one\n"
+
+
+def test_a_file_that_continues_a_thread_is_saved_after_one_that_was_waiting(stage, desk):
+    name = stage.sessions.task_queue
+
+    def deliver(data):
+        start = Start(
+            "Go.", id=name, files=[File(data, "text/csv", name="a.csv")], if_running="send", if_closed="continue"
+        )
+        stage.run(stage.sessions.deliver("desk", start, event_id=data.decode()))
+
+    stage.serve(desk.agent(call("ask_person", question="Well?"), say("Done."), workspace=Workspace()))
+    deliver(b"first")
+    stage.session(name).pending()
+    deliver(b"second")
+    stage.run(stage.sessions.stop(name))
+    stage.session(name).result()
+    deliver(b"third")
+    assert stage.session(name).result().finished
+    saved = {"inputs/a.csv": b"first", "inputs/a-2.csv": b"second", "inputs/a-3.csv": b"third"}
+    assert stage.session(name).files() == saved
 
 
 def test_erasure_takes_a_sessions_files_and_leaves_a_forks(stage, desk):

@@ -99,8 +99,8 @@ class Members:
         except Unreadable as problem:
             status = card.as_status(f"Its result and spend are unknown. {problem}")
         if not status.entries:  # The card alone does not say these.
-            successors = (each for each in await self._cards.started_from(card.journal) if each.relation == "handoff")
-            status.root, status.successor = self._plan.id, next((each.journal.session for each in successors), None)
+            successor = await self._cards.successor_of(card.journal)
+            status.root, status.successor = self._plan.id, successor.journal.session if successor else None
         return status
 
     def _without_one(self, session: str, reason: str, detail: str) -> Status:

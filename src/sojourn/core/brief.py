@@ -16,6 +16,8 @@ CallStatus = Literal["ok", "failed", "raised", "refused", "unknown", "stopped"]
 a subagent, a command or a read that did not finish, or a wait for a result from outside that ended without one. Such a
 result, if it is an error, is `failed`."""
 
+NoSuccess = Literal["error", "missing"]
+
 INHERITED = "inherited"
 
 
@@ -47,6 +49,8 @@ class SideEffect(Wire):
     tool: str
     arguments: str
     status: CallStatus
+    outside: NoSuccess | None = None
+    """For a call that was made, and whose result from outside is not a success."""
 
 
 class Evidence(Wire):

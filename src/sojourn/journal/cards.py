@@ -157,6 +157,9 @@ class Cards:
         links = await asyncio.gather(*(read_document(JournalId, self._store, key) for key in keys))
         return await self._read_all([_key(link) for link in links if link])
 
+    async def successor_of(self, journal: JournalId) -> Card | None:
+        return next((card for card in await self.started_from(journal) if card.relation == "handoff"), None)
+
     async def all(self) -> AsyncIterator[Card]:
         after: str | None = ""
         while after is not None:

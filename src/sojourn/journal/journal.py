@@ -107,6 +107,10 @@ class Journal:
         kept = content.whole and await self.fetch(content.whole)
         return str(kept["text"]) if kept else content.text
 
+    async def whole_message(self, said: Content) -> Content:
+        """To be given to another session."""
+        return Content(text=await self.whole_text(said), files=said.files, inputs=said.inputs)
+
     async def claim(self, position: int, claimant: str) -> str:
         """Return whoever claimed the position first. Claims outlive the session, as a frozen worker may."""
         key = f"{self.prefix}/claims/{position:09d}"

@@ -71,7 +71,7 @@ class Threads:
 
 async def _messages_in(journal: Journal) -> list[Content]:
     received = [entry.event.content async for entry in stored.entries(journal) if isinstance(entry.event, Received)]
-    return [Content(text=await journal.whole_text(said), files=said.files, inputs=said.inputs) for said in received]
+    return [await journal.whole_message(said) for said in received]
 
 
 def _key(message: str) -> str:

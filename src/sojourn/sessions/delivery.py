@@ -53,6 +53,7 @@ class _LatestSession:
     agent: str
     owner: str | None
     open_run: Run | None = None
+    successor: str | None = None
 
 
 async def deliver(backend: Backend, agent: str, start: Start, event_id: str, by: str | None) -> Delivery:
@@ -64,12 +65,13 @@ async def deliver(backend: Backend, agent: str, start: Start, event_id: str, by:
     for _ in range(MAX_RACES):
         # In this order: a session that closed before the latest was seen has written its receipts.
         latest = await _latest_session(backend, session)
+        successor = await _open_successor(backend, latest) if start.if_running == "send" else None
         if recipient := await threads.taker(event):
             return Delivery(recipient.session, "duplicate")
         with suppress(AlreadyStarted, NotFound):
-            recipient, outcome = await _send_or_start(backend, session, latest, start, given)
+            recipient, outcome = await _send_or_start(backend, session, latest, successor, start, given)
             await threads.take(event, recipient)
-            return Delivery(session, outcome)
+            return Delivery(recipient.session, outcome)
     raise Unavailable(f"Session {session} kept changing while the event was delivered; deliver it again.")
 
 
@@ -79,9 +81,25 @@ async def _latest_session(backend: Backend, session: str) -> _LatestSession | No
         if status.closing and not run.close_time:
             await _until_closed(backend, run)
             return await _latest_session(backend, session)
-        return _LatestSession(status.journal, status.agent, status.owner, None if run.close_time else run)
-    card = await backend.cards.latest(session)
-    return _LatestSession(card.journal, card.agent, card.owner) if card else None
+        open_run = None if run.close_time else run
+        return _LatestSession(status.journal, status.agent, status.owner, open_run, status.successor)
+    if (card := await backend.cards.latest(session)) is None:
+        return None
+    successor = await backend.cards.successor_of(card.journal) if card.stop_reason == "handed_off" else None
+    return _LatestSession(card.journal, card.agent, card.owner, None, successor.journal.session if successor else None)
+
+
+async def _open_successor(backend: Backend, latest: _LatestSession | None) -> _LatestSession | None:
+    """The session that has the conversation now, if this one has closed by handing it off."""
+    while latest and not latest.open_run and latest.successor:
+        before, latest = latest, await _latest_session(backend, latest.successor)
+        # It has no owner until it has opened. And if it has been erased, its id may be another owner's.
+        is_child = latest and latest.open_run and latest.open_run.parent_id == before.journal.session
+        if not latest or not (is_child or latest.owner == before.owner):
+            return None
+        if latest.open_run:
+            return latest
+    return None
 
 
 async def _until_closed(backend: Backend, run: Run) -> None:
@@ -95,23 +113,30 @@ async def _until_closed(backend: Backend, run: Run) -> None:
 
 
 async def _send_or_start(
-    backend: Backend, session: str, latest: _LatestSession | None, start: Start, given: SessionInput
+    backend: Backend,
+    session: str,
+    latest: _LatestSession | None,
+    successor: _LatestSession | None,
+    start: Start,
+    given: SessionInput,
 ) -> tuple[JournalId, Outcome]:
-    """Raises AlreadyStarted or NotFound if the latest session is no longer as it was seen."""
-    if latest:
-        wanted = start.if_running if latest.open_run else start.if_closed
+    """Raises AlreadyStarted or NotFound if the latest session, or its open successor, is no longer as it was seen."""
+    taker = successor or latest
+    if latest and taker:
+        wanted = start.if_running if taker.open_run else start.if_closed
         if wanted == "ignore" and latest.agent == given.agent:
             return latest.journal, "ignored"
         await _require_same_thread(backend, latest, given)
-        if latest.open_run:
-            await require_room(backend.client, latest.open_run, SendMessage)
-    async with uploaded_if_large(backend, given.agent, start.message, start.files) as (text, upload):
-        if latest and latest.open_run:
+        if taker.open_run:
+            await require_room(backend.client, taker.open_run, SendMessage)
+    agent = successor.agent if successor else given.agent
+    async with uploaded_if_large(backend, agent, start.message, start.files) as (text, upload):
+        if taker and taker.open_run:
             message = SendMessage(text=clean(text), upload=upload, id=given.event, by=given.by)
-            run = backend.client.get_workflow_handle(session, run_id=latest.open_run.run_id)
-            with temporal_errors(session):
+            run = backend.client.get_workflow_handle(taker.open_run.id, run_id=taker.open_run.run_id)
+            with temporal_errors(run.id):
                 await run.signal(message.name, contracts.pack(message))
-            return latest.journal, "sent"
+            return taker.journal, "sent"
         given = given.model_copy(update={"message": clean(text), "upload": upload})
         journal = await launch(backend, session, given, reuse_id=latest is not None)
         return journal, "continued" if latest else "started"

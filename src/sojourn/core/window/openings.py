@@ -10,7 +10,7 @@ from sojourn.core.events import Returned
 from sojourn.core.text import head, size, to_json
 from sojourn.core.window import messages, prompts
 from sojourn.core.window.transcript import Transcript, blocks
-from sojourn.core.window.view import LISTED_EFFECTS, LISTED_STALE, View, effects_under_way
+from sojourn.core.window.view import LISTED_STALE, Effects, View, effects_so_far
 from sojourn.core.wire import Json
 
 TOOL_USE_TOKENS = 1_000
@@ -59,28 +59,26 @@ def after_summary(
 
 
 def gone_back(
-    then: View, now: View, how: Literal["forked", "rewound"], *, clean: bool = False
+    then: View, now: View, how: Literal["forked", "rewound"], *, clean: bool = False, later: Sequence[Effects] = ()
 ) -> tuple[Brief, list[Part]]:
     """The brief for a window that goes back to `then`, and what the model must be told.
 
-    Pins, notes and files go back with it. The boundary and the world do not.
+    Pins, notes and files go back with it. The boundary and the world do not. `later` are the successors' effects.
     """
-    boundary, under_way = now.boundary.model_copy(update={"rules": then.boundary.rules}), effects_under_way(now)
-    effects, effect_count = [*now.brief.effects, *under_way], now.brief.effect_count + len(under_way)
-    brief = then.brief.model_copy(update={"boundary": boundary, "effects": effects, "effect_count": effect_count})
-    brief.suspects = sorted({*now.suspects, *(effect.tool for effect in under_way if effect.status == "unknown")})
+    boundary, made = now.boundary.model_copy(update={"rules": then.boundary.rules}), sum(later, effects_so_far(now))
+    brief = then.brief.model_copy(update={"boundary": boundary, "effects": made.latest, "effect_count": made.count})
+    brief.suspects = sorted(made.suspects)
     if clean:
         brief.unanswered, brief.unseen, brief.fresh, brief.stale = [], 0, [], []
-        texts = prompts.side_effects("An earlier attempt at this task made these calls.", effects, effect_count)
+        texts = prompts.side_effects("An earlier attempt at this task made these calls.", made.latest, made.count)
         if brief.workspace:
             brief.workspace = brief.workspace.model_copy(update={"shell": None})
             texts.append(prompts.section("notice", "The workspace holds the files of an earlier attempt at this task."))
         return brief, [(text, None) for text in texts]
-    since = effect_count - then.brief.effect_count
-    listed = effects[max(len(effects) - since, 0) :][-LISTED_EFFECTS:]
+    since = made.after(then.brief.effect_count)
     what = "The session and its workspace were" if brief.workspace else "The session was"
     texts = [prompts.section("notice", f"{what} {how} at this point. Earlier approvals no longer apply.")]
-    texts += prompts.side_effects("These calls were made after this point.", listed, since)
+    texts += prompts.side_effects("These calls were made after this point.", since.latest, since.count)
     if boundary.grants is not None and (boundary.grants, boundary.purpose) != (
         then.boundary.grants,
         then.boundary.purpose,

@@ -24,6 +24,7 @@ background processes end with the command that started them, so start a server i
 Commands have no input."""
 
 ROLLED_BACK = "Any changes that it made to the workspace were rolled back."
+OWN_WORKSPACE = "Your changes to files never reach the agent that gave you this task. Put what it needs in your report."
 NO_OUTPUT = "(The tool returned nothing.)"
 WITHHELD = "(This result is withheld here. If you still need it, use read_result or call the tool again.)"
 POLLING = " use wait if you are polling,"
@@ -57,7 +58,8 @@ def system(instructions: str, output_schema: Json | None, rules: Rules) -> str:
     parts = [instructions, _RUNTIME.format(keeping=kept and f", so keep {kept}")]
     if workspace := rules.workspace:
         proxy = ", through the proxy that their variables name" * workspace.online
-        parts.append(f"{_WORKSPACE} Their network access is {workspace.network}{proxy}.")
+        apart = " Changes to files by an agent that you delegate to never reach yours." * bool(rules.subagents)
+        parts.append(f"{_WORKSPACE} Their network access is {workspace.network}{proxy}.{apart}")
     if output_schema:
         parts.append(f"End each turn with JSON alone, matching this schema:\n{to_json(output_schema)}")
     return "\n\n".join(part for part in parts if part.strip())
@@ -133,8 +135,14 @@ def side_effects(preface: str, effects: list[SideEffect], count: int) -> list[st
     lines = [f"{preface} Do not repeat them unless you are asked to."]
     if count > len(effects):
         lines.append(f"- {count - len(effects):,} earlier calls, not listed")
-    lines += [f"- {d.tool} {d.arguments}: {'done' if d.status == 'ok' else 'may have happened'}" for d in effects]
+    lines += [f"- {effect.tool} {effect.arguments}: {_outcome(effect)}" for effect in effects]
     return [section("side_effects", "\n".join(lines))]
+
+
+def _outcome(effect: SideEffect) -> str:
+    if effect.outside:
+        return "made, but its result was an error" if effect.outside == "error" else "made, but no result came"
+    return "done" if effect.status == "ok" else "may have happened"
 
 
 def authorized(grants: list[Grant], purpose: str | None) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from sojourn.core.boundary import Boundary, Classification, acts
-from sojourn.core.brief import Brief, CallStatus, Content, Evidence, Opening, SideEffect
+from sojourn.core.brief import Brief, CallStatus, Content, Evidence, NoSuccess, Opening, SideEffect
 from sojourn.core.entries import Entry
 from sojourn.core.events import (
     AboutCall,
@@ -187,23 +187,60 @@ def effects_in(entries: Sequence[Entry]) -> list[SideEffect]:
             case Decided(call=str(call), arguments=dict(edited)):
                 inputs[call] = edited
             case Returned(awaited=str()) if acts(event.effect):
-                effects.append(_side_effect(event.tool, inputs.get(event.call, {}), "ok"))
+                effects.append(_side_effect(event.tool, inputs.get(event.call, {}), "ok", _no_success(event)))
             case Returned(status="ok" | "raised" | "unknown" | "stopped") if acts(event.effect):
                 effects.append(_side_effect(event.tool, inputs.get(event.call, {}), event.status))
     return effects
 
 
-def effects_under_way(view: View) -> list[SideEffect]:
+@dataclass(frozen=True)
+class Effects:
+    """What a session has done to the world, which no fork or rewind takes back."""
+
+    latest: list[SideEffect]
+    count: int
+    suspects: frozenset[str]
+
+    def __add__(self, later: "Effects") -> "Effects":
+        latest = [*self.latest, *later.latest][-LISTED_EFFECTS:]
+        return Effects(latest, self.count + later.count, self.suspects | later.suspects)
+
+    def after(self, count: int) -> "Effects":
+        """Without that many of the first."""
+        left = self.count - count
+        return Effects(self.latest[max(len(self.latest) - left, 0) :], left, self.suspects)
+
+
+def effects_so_far(view: View) -> Effects:
+    under_way = _effects_under_way(view)
+    doubtful = frozenset(effect.tool for effect in under_way if effect.status == "unknown")
+    finished = Effects(view.brief.effects, view.brief.effect_count, frozenset(view.suspects))
+    return finished + Effects(under_way, len(under_way), doubtful)
+
+
+def _effects_under_way(view: View) -> list[SideEffect]:
     """The last reply's calls that have no result yet, and may change the world at any moment."""
     finished, rules = {result.call for result in view.in_step(Returned)}, view.boundary.rules.tools
     calls = [call for call in (view.reply.calls if view.reply else ()) if call["id"] not in finished]
     acting = [call for call in calls if call["name"] in rules and acts(rules[call["name"]].effect)]
     made = {launch.call for launch in view.in_step(Launched)}
-    return [_side_effect(call["name"], call["input"], "ok" if call["id"] in made else "unknown") for call in acting]
+    return [
+        _side_effect(call["name"], call["input"], "ok", "missing")
+        if call["id"] in made
+        else _side_effect(call["name"], call["input"], "unknown")
+        for call in acting
+    ]
 
 
-def _side_effect(tool: str, arguments: Json, status: CallStatus) -> SideEffect:
-    return SideEffect(tool=tool, arguments=clip(to_json(preview(arguments, 300)), 400), status=status)
+def _no_success(result: Returned) -> NoSuccess | None:
+    if result.awaited == "missing":
+        return "missing"
+    return None if result.status == "ok" else "error"
+
+
+def _side_effect(tool: str, arguments: Json, status: CallStatus, outside: NoSuccess | None = None) -> SideEffect:
+    shown = clip(to_json(preview(arguments, 300)), 400)
+    return SideEffect(tool=tool, arguments=shown, status=status, outside=outside)
 
 
 def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
