@@ -7,6 +7,7 @@ from sojourn.core.contracts import Receipt, RecordReceipts, RecordTask
 from sojourn.core.errors import Refused
 from sojourn.core.events import Event, Ignored, Notice, Received, Returned
 from sojourn.core.window import prompts
+from sojourn.journal.descendants import suspects_of_lost
 from sojourn.journal.threads import Threads
 
 from . import arrivals
@@ -52,7 +53,10 @@ async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> 
         most = (agent.window if agent else Window()).max_result_bytes
         call = ToolCall.named(writer.view, writer.slot.journal.run, event.call)
         content = await fitted(writer, call.noting_edit(noting_rollback(writer.view, event, event.content), most), most)
-        return event.model_copy(update={"content": content, "edited": call.arguments if call.editor else None})
+        kept = event.model_copy(update={"content": content, "edited": call.arguments if call.editor else None})
+        if event.child and event.status == "stopped" and not event.suspects:
+            kept.suspects = sorted(await suspects_of_lost(writer.journal, event.child)) or None
+        return kept
     if isinstance(event, Notice) and not writer.view.boundary.rules.offers("wait"):  # The workflow cannot know.
         return event.model_copy(update={"text": event.text.replace(prompts.POLLING, "")})
     if not isinstance(event, Received):

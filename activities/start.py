@@ -19,8 +19,8 @@ from sojourn.core.window.view import Effects, View
 from sojourn.core.workspace import WorkspaceState
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.checkpoints import Past, at_checkpoint, before_step
+from sojourn.journal.descendants import descendants_of
 from sojourn.journal.journal import Journal
-from sojourn.journal.successors import successors_of
 from sojourn.journal.threads import Threads
 from sojourn.store import Store
 
@@ -87,13 +87,13 @@ async def _started(
     unanswered: list[Content] = []
     if given.event:
         origin, unanswered = await Threads(store).end_before(task.slot.journal, agent.name, given.owner)
-    source = origin and await Journal(store, origin.journal).view(origin.window, origin.entries)
+    source = origin and await _source(store, origin)
     packet = source and origin and next((d for d in source.in_step(Dispatched) if d.call == origin.call), None)
     later: list[Effects] = []
     if packet:
         content = Content(text=packet.task)
     elif origin and source:
-        later, left = await successors_of(Journal(store, origin.journal), source)
+        later, left = await descendants_of(Journal(store, origin.journal), source)
         unanswered = [*left, *unanswered] if given.event else []
     name = "task" if packet or not origin else f"message-{task.slot.journal.run[-8:]}"
     message = Message(id=name, by=given.by, content=await fitted_message(writer, _joined(*unanswered, content), agent))
@@ -135,6 +135,16 @@ async def _started(
             opening.brief.workspace = WorkspaceState(inputs=await waiting_inputs(writer, opening.brief.workspace, sent))
             started.failure = clip(str(problem), 2_000)
     return await _shared(writer.journal, started, then.view) if copied and then else started
+
+
+async def _source(store: Store, origin: Origin) -> View:
+    """Anything else that makes it unreadable may be mended, so the session waits for that."""
+    try:
+        return await Journal(store, origin.journal).view(origin.window, origin.entries)
+    except Unreadable:
+        if (card := await Cards(store).get(origin.journal)) and card.erased_at:
+            raise Refused(f"Session {origin.journal.session} was erased before this one could begin from it.") from None
+        raise
 
 
 async def _shared(journal: Journal, started: Started, copied_from: View) -> Started:

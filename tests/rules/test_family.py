@@ -137,6 +137,18 @@ def test_what_a_subagent_may_have_done_is_not_repeated_by_the_next(virtual, desk
     assert virtual.request().tool == "pay" and desk.ledger == ["paid"]
 
 
+@pytest.mark.parametrize("depth", [1, 2])
+def test_what_a_terminated_subagent_was_doing_is_not_repeated_by_the_next(virtual, desk, depth):
+    below = desk.agent(call("ship"), say(REPORT), name="analyst")
+    if depth == 2:
+        below = desk.agent(call("delegate", agent="analyst", task="Ship."), say(REPORT), name="mid", subagents=[below])
+    delegate = call("delegate", agent=below.name, task="Ship.")
+    session = virtual.start(desk.agent(delegate, delegate, say("Done."), subagents=[below]))
+    virtual.until(desk.begun.is_set)
+    virtual.session(session.workflow.state.subagents[0].session).workflow.terminate()
+    assert virtual.request().tool == "ship" and desk.ledger == ["ship"]
+
+
 @pytest.mark.parametrize(("name", "payload"), [("set_limits", {"limits": {"usd": 1}}), ("rewind", {"checkpoint": 0})])
 def test_limits_and_rewinds_are_refused_during_a_handoff(virtual, desk, name, payload):
     specialist = desk.agent(say("Taken over."), name="specialist")

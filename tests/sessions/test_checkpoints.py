@@ -103,6 +103,19 @@ def test_a_fork_of_an_open_session_is_told_of_the_call_under_way(stage, desk):
     assert desk.ledger == ["ship"]
 
 
+@pytest.mark.parametrize("terminated", [False, True])
+def test_a_fork_asks_before_repeating_what_its_sources_subagent_is_doing(stage, desk, terminated):
+    child, delegate = desk.agent(call("ship"), name="child"), call("delegate", agent="child", task="Ship.")
+    session = stage.start(desk.agent(delegate, subagents=[child]))
+    assert desk.begun.wait(30)
+    if terminated:
+        stage.run(stage.sessions.handle(session.id).terminate())
+    forked = fork(stage, session)
+    request = eventually(stage, lambda: anext(stage.sessions.inbox(), None))
+    assert (request.root, request.tool, desk.ledger) == (forked.id, "ship", ["ship"])
+    assert '"task": "Ship."}: may have happened' in desk.prompt
+
+
 def test_a_fork_can_start_before_a_compaction(stage, desk):
     pages = [call("page", number=n, size=4_000) for n in range(8)]
     session = stage.start(desk.agent(*pages, say("Read."), window=Window(compact_at=6_000)))

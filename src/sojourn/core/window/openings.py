@@ -63,7 +63,7 @@ def gone_back(
 ) -> tuple[Brief, list[Part]]:
     """The brief for a window that goes back to `then`, and what the model must be told.
 
-    Pins, notes and files go back with it. The boundary and the world do not. `later` are the successors' effects.
+    Pins, notes and files go back with it. The boundary and the world do not. `later` are its descendants' effects.
     """
     boundary, made = now.boundary.model_copy(update={"rules": then.boundary.rules}), sum(later, effects_so_far(now))
     brief = then.brief.model_copy(update={"boundary": boundary, "effects": made.latest, "effect_count": made.count})

@@ -213,7 +213,8 @@ class Effects:
 
 def effects_so_far(view: View) -> Effects:
     under_way = _effects_under_way(view)
-    doubtful = frozenset(effect.tool for effect in under_way if effect.status == "unknown")
+    # A subagent or a successor has suspects of its own.
+    doubtful = frozenset(each.tool for each in under_way if each.status == "unknown") - _dispatching(view)
     finished = Effects(view.brief.effects, view.brief.effect_count, frozenset(view.suspects))
     return finished + Effects(under_way, len(under_way), doubtful)
 
@@ -222,7 +223,8 @@ def _effects_under_way(view: View) -> list[SideEffect]:
     """The last reply's calls that have no result yet, and may change the world at any moment."""
     finished, rules = {result.call for result in view.in_step(Returned)}, view.boundary.rules.tools
     calls = [call for call in (view.reply.calls if view.reply else ()) if call["id"] not in finished]
-    acting = [call for call in calls if call["name"] in rules and acts(rules[call["name"]].effect)]
+    tools = {name for name, rule in rules.items() if acts(rule.effect)} | _dispatching(view)
+    acting = [call for call in calls if call["name"] in tools]
     made = {launch.call for launch in view.in_step(Launched)}
     return [
         _side_effect(call["name"], call["input"], "ok", "missing")
@@ -230,6 +232,11 @@ def _effects_under_way(view: View) -> list[SideEffect]:
         else _side_effect(call["name"], call["input"], "unknown")
         for call in acting
     ]
+
+
+def _dispatching(view: View) -> set[str]:
+    rules = view.boundary.rules
+    return {tool for tool, agents in (("delegate", rules.subagents), ("handoff", rules.handoffs)) if agents}
 
 
 def _no_success(result: Returned) -> NoSuccess | None:

@@ -1,0 +1,71 @@
+"""What a session's subagents and successors have done that its own journal does not say.
+
+One that has been erased, or has yet to begin, adds nothing.
+"""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from sojourn.core.brief import Content
+from sojourn.core.entries import Unreadable
+from sojourn.core.events import Dispatched, Returned, Started
+from sojourn.core.window.view import Effects, View, effects_so_far
+from sojourn.journal.cards import Card, Cards
+from sojourn.journal.checkpoints import end_of
+from sojourn.journal.journal import Journal
+
+
+class Descendants(NamedTuple):
+    effects: list[Effects]
+    """The suspects of subagents that have not reported, and each successor's own side effects."""
+    unanswered: list[Content]
+    """The messages that the last successor closed without answering."""
+
+
+async def descendants_of(journal: Journal, view: View) -> Descendants:
+    """`view` is the journal's last window."""
+    below = Effects([], 0, await _suspects_below(journal, view))
+    handing_off = any(packet.tool == "handoff" for packet in view.in_step(Dispatched))
+    card = await Cards(journal.store).successor_of(journal.name) if handing_off else None
+    if card is None or card.erased_at:
+        return Descendants([below], [])
+    successor = Journal(journal.store, card.journal)
+    opened, last = await successor.view(0, 1), await _last_window(successor, card)
+    later, unanswered = await descendants_of(successor, last)
+    if card.closed_at and card.stop_reason != "handed_off":
+        unanswered = [await successor.whole_message(said.content) for said in last.brief.unanswered]
+    return Descendants([below, effects_so_far(last).after(opened.brief.effect_count), *later], unanswered)
+
+
+async def suspects_of_lost(parent: Journal, subagent: str) -> frozenset[str]:
+    """One that was terminated never reports them."""
+    card = await Cards(parent.store).latest(subagent)
+    if card and card.source == parent.name and card.close_entry is None:
+        with suppress(Unreadable):  # Its parent goes on all the same.
+            return await _suspects_in(Journal(parent.store, card.journal), card)
+    return frozenset()
+
+
+async def _suspects_below(journal: Journal, view: View) -> frozenset[str]:
+    at_work = {packet.call for packet in view.in_step(Dispatched) if packet.tool == "delegate"}
+    at_work -= {result.call for result in view.in_step(Returned)}
+    suspects = frozenset[str]()
+    for card in reversed(await Cards(journal.store).started_from(journal.name) if at_work else []):
+        if card.relation == "delegate" and not card.erased_at:
+            started = (await (subagent := Journal(journal.store, card.journal)).read(0)).event
+            assert isinstance(started, Started) and started.origin
+            if started.origin.entries <= view.step[0].position:  # It and all before it are of earlier steps.
+                break
+            if started.origin.call in at_work:
+                suspects |= await _suspects_in(subagent, card)
+    return suspects
+
+
+async def _suspects_in(journal: Journal, card: Card) -> frozenset[str]:
+    view = await _last_window(journal, card)
+    return effects_so_far(view).suspects | await _suspects_below(journal, view)
+
+
+async def _last_window(journal: Journal, card: Card) -> View:
+    end = (await end_of(journal, card.entries)).origin
+    return await journal.view(end.window, end.entries)
