@@ -7,12 +7,14 @@ import pytest
 from temporalio.client import WorkflowUpdateFailedError
 from temporalio.exceptions import ApplicationError
 
-from sojourn import Refused, Start, Unavailable
+from sojourn import Approval, Refused, Start, Unavailable, tool
 from sojourn.core.history import FULL, ROOM
+from sojourn.runtime import upkeep
 from sojourn.sessions import operations
 from sojourn.testing import call, say
+from sojourn.usage.ledger import Ledger
 from tests.records.support import diagnosis, elsewhere, terminate
-from tests.sessions.support import handle, signal, stored_bytes
+from tests.sessions.support import events, eventually, handle, signal, stored_bytes
 
 LARGE = "canary " * 10_000
 """Too large for Temporal's history, so it travels through the store."""
@@ -69,3 +71,68 @@ def test_a_session_that_closed_without_its_journal_verifies_and_says_so(stage, d
     assert [result.deleted for result in stage.run(sessions.boundary(session.id)).classes.sensitive] == [True]
     forgotten = elsewhere(stage, lambda sessions: sessions.status(session.id))
     assert forgotten.stop_reason == "time" and "while its journal could not be written" in forgotten.detail
+
+
+@pytest.fixture
+def terminated(stage, desk):
+    """In its third model call, which its published status is two steps short of."""
+
+    def held(prompt):
+        desk.begun.set()
+        return say("Never.", gate=desk.release)
+
+    session = stage.start(desk.agent(call("page", number=1), call("page", number=2), held))
+    assert desk.begun.wait(stage.patience)
+    terminate(stage, session)
+    return session
+
+
+@pytest.mark.parametrize("then", ["nothing", "swept", "forgotten", "erased"])
+def test_a_terminated_session_has_its_journals_counts(stage, desk, terminated, then):
+    sessions, ledger = stage.sessions, Ledger(stage.sessions.store)
+    billed = sum(reply.spend.usd for reply in events(terminated, "reply"))
+
+    async def sweep():
+        await upkeep.add_ended_sessions(sessions.client, ledger, datetime.now(UTC))
+        return (await sessions.cards.latest(terminated.id)).counts
+
+    if then == "erased":
+        stage.run(sessions.erase(terminated.id, by="test"))
+    elif then != "nothing":
+        eventually(stage, sweep)
+    status = elsewhere(stage, lambda there: there.status(terminated.id)) if then == "forgotten" else terminated.status()
+    assert (status.stop_reason, status.turns, status.steps) == ("stopped", 1, 2)
+    assert status.spent.usd == pytest.approx(billed) and status.spent.unconfirmed_usd > 0
+
+
+def test_a_terminated_session_waits_for_nothing(stage, desk):
+    session = stage.start(desk.agent(call("wait", seconds=3_600)))
+    session.until(lambda status: status.waiting_until)
+    terminate(stage, session)
+    assert session.status().waiting_until is None
+
+
+def test_an_approval_whose_call_was_running_at_a_termination_is_spent(stage, desk):
+    @tool(approval=Approval())
+    def wire() -> None:
+        desk.begun.set()
+        desk.release.wait()
+
+    session = stage.start(desk.agent(call(wire), tools=[wire]))
+    session.approve()
+    assert desk.begun.wait(stage.patience)
+    terminate(stage, session)
+    assert [each.state for each in stage.run(stage.sessions.boundary(session.id)).classes.approvals] == ["spent"]
+
+
+def test_a_fork_whose_source_is_erased_before_it_opens_closes_and_says_why(stage, desk):
+    source = stage.start(agent := desk.agent(say("Done.")))
+    source.result()
+    stage.stop_worker()
+    fork = stage.session(stage.run(stage.sessions.fork(source.id)))
+    stage.run(stage.sessions.erase(source.id, by="test"))
+    stage.serve(agent)
+    assert fork.result().stop_reason == "error" and f"{source.id} was erased before" in fork.result().detail
+    for session, why in ((source, "has been erased"), (fork, "never began")):
+        with pytest.raises(Refused, match=f"and {why}; start a new one"):
+            session.send("Hello?")

@@ -12,10 +12,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from sojourn.batches.plans import Plan
 from sojourn.core import contracts, visibility
 from sojourn.core.entries import Unreadable
-from sojourn.core.status import Status, cut_short
+from sojourn.core.status import CUT_SHORT, Status, cut_short, was_cut_short
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.journal import Journal
-from sojourn.journal.restore import restore, status_from_card
+from sojourn.journal.restore import corrected, restore, status_from_card
 from sojourn.store import Store
 
 READ_AT_ONCE = 32
@@ -68,9 +68,10 @@ class Members:
                 if visit:
                     await visit(session)
                 status = await self._last_status(handle)
-                # Temporal deletes an erased session's history in the background.
-                card = await self._cards.get(status.journal) if status.entries and not is_ours else None
-                return await self._recorded(card) if card and card.erased_at else status
+                is_sure = is_ours and not was_cut_short(status)
+                if not (card := await self._cards.get(status.journal) if status.entries and not is_sure else None):
+                    return status
+                return await (self._recorded(card) if card.erased_at else corrected(self._store, status, card))
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
@@ -87,7 +88,7 @@ class Members:
         except WorkflowFailureError as failure:
             if status := contracts.status_in_failure(failure):
                 return status
-        run, ending = await handle.describe(), ("stopped", "Its workflow was ended by Temporal.")
+        run, ending = await handle.describe(), ("stopped", f"{CUT_SHORT}.")
         if run.close_time and (memo := await run.memo_value(visibility.MEMO, None, type_hint=RawValue)):
             return cut_short(contracts.unpack(Status, memo), *ending)
         return self._without_one(handle.id, *ending)

@@ -168,3 +168,7 @@ class Claim(Wire):
     model: str
     usd: float
     tokens: int
+
+    @property
+    def held(self) -> Spend:
+        return Allowance(usd=self.usd, tokens=self.tokens).as_unconfirmed()

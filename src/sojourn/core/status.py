@@ -17,6 +17,7 @@ StopReason = Literal[
 FINISHED = ("done", "goal_met")
 """The stop reasons that mean that the work was completed."""
 WAITING = "waiting for a worker"
+CUT_SHORT = "Its workflow was ended by Temporal"
 LISTED_BYTES = 6_000
 """Of requests in an abridged status. Each decision publishes one, so listing them all would be quadratic."""
 
@@ -147,9 +148,19 @@ class Status(Wire):
         )
 
 
+def was_cut_short(status: Status) -> bool:
+    return (status.detail or "").startswith(CUT_SHORT)
+
+
+def stop_reason_for(how: str) -> str:
+    """`how` is the name of the status with which Temporal ended a workflow."""
+    return "stopped" if how in ("TERMINATED", "CANCELED") else "error"
+
+
 def cut_short(status: Status, stop_reason: str, detail: str) -> Status:
     """Closed, for a workflow that was ended before it could say so."""
-    ending: Json = {"state": "closed", "stop_reason": stop_reason, "detail": detail, "pending": [], "unlisted": None}
+    ending: Json = {"state": "closed", "stop_reason": stop_reason, "detail": detail, "pending": []}
+    ending |= {"unlisted": None, "waiting_until": None, "closing": None}
     return status if status.state == "closed" else status.model_copy(update=ending)
 
 

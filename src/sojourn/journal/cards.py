@@ -50,6 +50,7 @@ class Card(Wire):
     anchor: Anchor | None = None
     """The audit chain's last value, once Temporal's copy has been erased."""
     counts: Counts | None = Field(default=None, alias="tally")
+    """Kept once it has been erased, or ended by Temporal."""
 
     @property
     def entries(self) -> int:
@@ -117,6 +118,18 @@ class Cards:
             if card is None or card.erased_at or (entry is not None and entry < (card.close_entry or 0)):
                 return None
             card.closed_at, card.stop_reason, card.close_entry = at, stop_reason, entry
+            return card.encode()
+
+        await self._store.update(_key(journal), change)
+
+    async def mark_ended(self, journal: JournalId, stop_reason: str, counts: Counts) -> None:
+        """By Temporal, which runs none of what a close does."""
+
+        def change(data: bytes | None) -> bytes | None:
+            card = parse_document(Card, _key(journal), data)
+            if card is None or card.erased_at or card.closed_at:
+                return None
+            card.stop_reason, card.counts = stop_reason, counts
             return card.encode()
 
         await self._store.update(_key(journal), change)

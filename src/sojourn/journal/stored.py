@@ -3,10 +3,14 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+
+from pydantic import ValidationError
 
 from sojourn.core.audit import Condition, StoredEntry, inspect_entry
-from sojourn.core.entries import Entry, split
+from sojourn.core.entries import Entry, Unreadable, split
+from sojourn.core.pricing import Claim
 from sojourn.core.text import digest
 from sojourn.journal.journal import READ_AHEAD, Journal
 
@@ -21,6 +25,19 @@ async def entries(journal: Journal, start: int = 0) -> AsyncIterator[Entry]:
     """Unlike `Journal.scan`, this goes on past an entry that is still in flight."""
     for batch in await _batches(journal, start):
         for entry in filter(None, await journal.find_all(batch)):
+            yield entry
+
+
+async def readable(journal: Journal, written: list[int]) -> AsyncIterator[Entry]:
+    """Those at the positions, less any that is damaged."""
+
+    async def find(position: int) -> Entry | None:
+        with suppress(Unreadable):
+            return await journal.find(position)
+        return None
+
+    for first in range(0, len(written), READ_AHEAD):
+        for entry in filter(None, await asyncio.gather(*map(find, written[first : first + READ_AHEAD]))):
             yield entry
 
 
@@ -80,10 +97,14 @@ async def positions(journal: Journal, start: int = 0, limit: int | None = None) 
     return [int(match[1]) for match in map(_ENTRY_KEY.fullmatch, keys) if match]
 
 
-async def claims(journal: Journal, *, except_at: set[int]) -> dict[int, bytes]:
-    """By position."""
+async def unsealed_claims(journal: Journal, written: Collection[int]) -> dict[int, Claim]:
+    """By position, those of the model calls that have no entry."""
     keys = {int(key.rpartition("/")[2]): key for key in await journal.store.list(f"{journal.prefix}/claims")}
-    return {position: await journal.store.get(keys[position]) or b"" for position in keys.keys() - except_at}
+    found = {}
+    for position in keys.keys() - written:
+        with suppress(ValidationError):  # It is a tool's, a sealing's or a declined attempt's.
+            found[position] = Claim.model_validate_json(await journal.store.get(keys[position]) or b"")
+    return found
 
 
 async def _with_bodies(journal: Journal, batch: list[int]) -> dict[int, bytes]:

@@ -28,7 +28,7 @@ async def build_survey(journal: Journal, status: Status, now: datetime) -> Surve
         if entry.position >= len(outlined):
             found.add(marks.mark_of(entry.header, entry.event))
     if closed:
-        found.approvals.void("open", "unspent")
+        found.approvals.end()
     kept = await stored.temporary_blobs(journal)
     for blob, result in found.private.items():
         result.deleted = blob not in kept
@@ -98,6 +98,14 @@ class _Approvals:
                 self._settle(mark.call, ran=True)
             case marks.Result():
                 self._settle(mark.call, ran=not mark.refused)
+            case marks.Close():
+                self._given.clear()
+
+    def end(self) -> None:
+        """A call that has no result in a journal that has no close may have been running."""
+        for call, given in list(self._given.items()):
+            self._settle(call, ran=given.state == "unspent")
+        self.void("open", "unspent")
 
     def void(self, *states: str) -> None:
         for asked in self.all.values():

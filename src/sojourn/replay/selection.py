@@ -13,7 +13,10 @@ async def card_of(store: Store, session: str) -> Card:
     """Of the latest session with that id."""
     if cards := await Cards(store).of(session_id(session)):
         return cards[-1]
-    raise NotFound(f"The store at {store.location} has no session {session!r:.300}; check the id and SOJOURN_STORE.")
+    raise NotFound(
+        f"The store at {store.location} has no session {session!r:.300}; check the id and SOJOURN_STORE, "
+        "and that a worker has begun it."
+    )
 
 
 async def cards_of(store: Store, agents: Collection[str], since: datetime | None) -> list[Card]:

@@ -10,8 +10,10 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.core.inputs import WORKFLOW_TYPE, JournalId
+from sojourn.core.status import stop_reason_for
 from sojourn.journal import result_keys
 from sojourn.journal.cards import Cards
+from sojourn.journal.counts import counts_of
 from sojourn.store import Store
 from sojourn.usage.ledger import Ledger, Progress
 
@@ -82,7 +84,7 @@ async def add_earlier_sessions(ledger: Ledger) -> None:
 
 async def add_ended_sessions(client: Client, ledger: Ledger, until: datetime) -> None:
     """Those whose workflows Temporal ended, so that nothing sealed the calls that they had in flight."""
-    progress = await ledger.begin(datetime.now(UTC))
+    progress, cards = await ledger.begin(datetime.now(UTC)), Cards(ledger.store)
     since = latest = progress.swept.get(client.namespace, progress.began)
     query = (
         f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus IN ('Terminated', 'TimedOut', 'Failed', 'Canceled') "
@@ -94,9 +96,13 @@ async def add_ended_sessions(client: Client, ledger: Ledger, until: datetime) ->
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            continue  # It has been erased, which counted it.
-        if card := await Cards(ledger.store).get(JournalId(session=run.id, run=described.raw_info.first_run_id)):
+            continue  # Deleted, and if that was by an erasure, counted.
+        if card := await cards.get(JournalId(session=run.id, run=described.raw_info.first_run_id)):
             await ledger.reconcile(card, closed_at=run.close_time)
+            if run.status and not (card.closed_at or card.erased_at):
+                await cards.mark_ended(
+                    card.journal, stop_reason_for(run.status.name), await counts_of(ledger.store, card)
+                )
         latest = until
 
     def reached(progress: Progress) -> None:

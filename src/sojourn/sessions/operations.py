@@ -70,7 +70,7 @@ async def _send(backend: Backend, session: str, operation: Operation) -> bool:
     client = backend.client
     status = await published(backend, session, run := await describe(client, session))
     if run is None or status.state == "closed":
-        raise _closed(status)
+        raise await _closed(backend, status)
     await require_room(client, run, type(operation))
     if isinstance(operation, Answer | Deny) and await _is_about_an_event(backend, operation, status):
         await completion.decide(backend, status, operation)
@@ -81,7 +81,7 @@ async def _send(backend: Backend, session: str, operation: Operation) -> bool:
                 return True
             await _signal(backend, session, operation)
     except NotFound:
-        raise _closed(await published(backend, session, await describe(client, session))) from None
+        raise await _closed(backend, await published(backend, session, await describe(client, session))) from None
     return False
 
 
@@ -172,10 +172,14 @@ async def _signals_ahead_of(client: Client, run: Run, operation: Operation) -> l
     return []
 
 
-def _closed(status: Status) -> Closed:
+async def _closed(backend: Backend, status: Status) -> Closed:
     if status.successor:
         return Closed(f"Session {status.id} has closed (handed_off); send this to its successor, {status.successor}.")
     reason = f" ({status.stop_reason})" if status.stop_reason else ""
+    card = await backend.cards.get(status.journal)
+    if card.erased_at if card else not status.entries:
+        why = "has been erased" if card else "never began"
+        return Closed(f"Session {status.id} has closed{reason}, and {why}; start a new one.")
     return Closed(f"Session {status.id} has closed{reason}; use `sojourn fork` to carry on.")
 
 

@@ -1,18 +1,13 @@
 """What the ledger keeps of one model call, and finding those in a journal."""
 
-import asyncio
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import date, datetime
 
-from pydantic import ValidationError
-
 from sojourn.agent.models import plain_name
-from sojourn.core.entries import Entry, Unreadable
+from sojourn.core.entries import Entry
 from sojourn.core.events import Judged, ModelFailed, Replied, Summarised
 from sojourn.core.inputs import JournalId
-from sojourn.core.limits import Allowance, Spend
-from sojourn.core.pricing import Claim
+from sojourn.core.limits import Spend
 from sojourn.core.text import fingerprint
 from sojourn.core.wire import Wire
 from sojourn.journal import stored
@@ -48,25 +43,16 @@ def charges_in(entries: Iterable[Entry], journal: JournalId, agent: str, owner: 
 
 async def charges_of(store: Store, card: Card, *, closed_at: datetime | None = None) -> list[Charge]:
     """All that can still be read. Given `closed_at`, also the calls that were in flight then, and never sealed."""
-    journal = Journal(store, card.journal)
-
-    async def readable(position: int) -> Entry | None:
-        with suppress(Unreadable):
-            return await journal.find(position)
-        return None
-
-    written, paid = await stored.positions(journal), list[Charge]()
-    for start in range(0, len(written), READ_AHEAD):
-        entries = await asyncio.gather(*map(readable, written[start : start + READ_AHEAD]))
-        paid += charges_in(filter(None, entries), card.journal, card.agent, card.owner)
+    journal, paid = Journal(store, card.journal), list[Charge]()
+    written = await stored.positions(journal)
+    for first in range(0, len(written), READ_AHEAD):
+        entries = [entry async for entry in stored.readable(journal, written[first : first + READ_AHEAD])]
+        paid += charges_in(entries, card.journal, card.agent, card.owner)
     if closed_at is None:
         return paid
-    for position, claim in (await stored.claims(journal, except_at=set(written))).items():
-        with suppress(ValidationError):  # It is a tool's, a sealing's or a declined attempt's.
-            held = Claim.model_validate_json(claim)
-            spend = Allowance(usd=held.usd, tokens=held.tokens).as_unconfirmed()
-            paid.append(_charge(card.journal, position, closed_at, card.agent, card.owner, held.model, spend))
-            paid[-1].unsealed = True
+    for position, claim in (await stored.unsealed_claims(journal, written)).items():
+        paid.append(_charge(card.journal, position, closed_at, card.agent, card.owner, claim.model, claim.held))
+        paid[-1].unsealed = True
     return paid
 
 

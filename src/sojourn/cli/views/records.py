@@ -70,9 +70,8 @@ def show_plan(screen: Screen, plan: Erasure) -> None:
     if plan.namesakes:
         screen.line(("Other sessions with the same id that remain", "bold"))
         for other in plan.namesakes:
-            screen.line(
-                f"  started {local_time(other.started_at)}  ", (suggest("erase", other.id, run=other.run), "cyan")
-            )
+            about = f"  started {local_time(other.started_at)}, owner {other.owner or 'none'}  "
+            screen.line(about, (suggest("erase", other.id, run=other.run), "cyan"))
         screen.line()
     if plan.memories:
         screen.line(("Memories that remain", "bold"), ("  `sojourn memory rm` removes them", "dim"))
