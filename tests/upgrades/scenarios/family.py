@@ -32,6 +32,16 @@ def terminated_subagent(stage, desk):
     return closed(session, "done")
 
 
+def rewind_with_a_subagent(stage, desk):
+    def first(prompt):
+        return DONE if "rewound" in prompt.text else DELEGATE
+
+    session = stage.start(desk.agent(first, subagents=[desk.agent(QUESTION, name="analyst")]))
+    child_request(stage)
+    stage.run(stage.sessions.rewind(session.id, 0))
+    return closed(session, "done")
+
+
 def handoff_overtaken_by_a_message(stage, desk):
     script = together(QUESTION, HANDOFF), DONE
     session = stage.start(desk.agent(*script, handoffs=[desk.agent(DONE, name="analyst")]))

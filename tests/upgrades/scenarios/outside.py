@@ -15,6 +15,16 @@ def results_from_outside(stage, desk):
     return closed(session, "done")
 
 
+def a_handoff_after_failed_results(stage, desk):
+    """The successor is told of one that was an error, and of one that never came."""
+    stage.run(stage.sessions.complete("red", "Red.", error=True))
+    calls = call(build, key="red"), call(build, key="never", expires="1s"), call("handoff", agent="heir", task="Yours.")
+    lead = desk.agent(together(*calls), tools=[build], handoffs=[desk.agent(DONE, name="heir")])
+    session = closed(stage.start(lead), "handed_off")
+    closed(stage.session(session.result().successor), "done")
+    return session
+
+
 def a_message_ends_a_wait(stage, desk):
     session = stage.start(desk.agent(call("wait", seconds=3_600), DONE))
     session.until(lambda status: status.waiting_until)
