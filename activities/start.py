@@ -15,11 +15,11 @@ from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.limits import Limits
 from sojourn.core.text import clip, preview
 from sojourn.core.window import openings, prompts
-from sojourn.core.window.view import Effects, View
+from sojourn.core.window.view import View
 from sojourn.core.workspace import WorkspaceState
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.checkpoints import Past, at_checkpoint, before_step
-from sojourn.journal.descendants import descendants_of
+from sojourn.journal.descendants import Descendants, descendants_of
 from sojourn.journal.journal import Journal
 from sojourn.journal.threads import Threads
 from sojourn.store import Store
@@ -89,12 +89,12 @@ async def _started(
         origin, unanswered = await Threads(store).end_before(task.slot.journal, agent.name, given.owner)
     source = origin and await _source(store, origin)
     packet = source and origin and next((d for d in source.in_step(Dispatched) if d.call == origin.call), None)
-    later: list[Effects] = []
+    later = Descendants()
     if packet:
         content = Content(text=packet.task)
     elif origin and source:
-        later, left = await descendants_of(Journal(store, origin.journal), source)
-        unanswered = [*left, *unanswered] if given.event else []
+        later = await descendants_of(Journal(store, origin.journal), source)
+        unanswered = [*later.unanswered, *unanswered] if given.event else []
     name = "task" if packet or not origin else f"message-{task.slot.journal.run[-8:]}"
     message = Message(id=name, by=given.by, content=await fitted_message(writer, _joined(*unanswered, content), agent))
     copied = then = None
@@ -108,7 +108,10 @@ async def _started(
     else:
         brief, parts = _from_input(redactor, task, agent, message), []
     opening = copied or await _fresh(deployment, store, brief, parts)
-    opening.brief.await_inputs(each for said in unanswered for each in said.inputs or ())
+    inputs = [each for said in unanswered for each in said.inputs or ()]
+    if inputs and not agent.workspace:
+        opening = openings.with_notice(opening, prompts.inputs_lost(each.name for each in inputs))
+    opening.brief.await_inputs(inputs)
     # A fork's hooks are shown only its own message, so it must not be a way in for one that they refused.
     first = origin and await Journal(store, origin.journal).read(0)
     refusal = getattr(first and first.event, "refusal", None)
@@ -241,10 +244,12 @@ def _from_checkpoint(
     source: View,
     then: Past,
     message: Message | None,
-    later: list[Effects],
+    later: Descendants,
 ) -> tuple[Brief, list[openings.Part]]:
     """The source's window as it was then, under its boundary as it is now."""
-    brief, parts = openings.gone_back(then.view, source, "forked", clean=origin.clean, later=later)
+    brief, parts = openings.gone_back(then.view, source, "forked", clean=origin.clean, later=later.effects)
+    if not later.is_whole:
+        parts.append((prompts.section("notice", prompts.UNREADABLE_DESCENDANT), None))
     brief.boundary = brief.boundary.model_copy(
         update={"session_id": fork.session, "root": fork.session, "depth": 0, "budget": None}
     )

@@ -105,6 +105,14 @@ def test_a_terminated_session_has_its_journals_counts(stage, desk, terminated, t
     assert status.spent.usd == pytest.approx(billed) and status.spent.unconfirmed_usd > 0
 
 
+def test_a_terminated_session_counts_the_subagent_that_was_at_work(stage, desk):
+    child = desk.agent(call("ask_person", question="Well?"), name="child")
+    session = stage.start(desk.agent(call("delegate", agent="child", task="Ask."), subagents=[child]))
+    eventually(stage, lambda: anext(stage.sessions.inbox(), None))
+    terminate(stage, session)
+    assert session.status().spent.usd == pytest.approx(desk.model.usd + child.model.usd)
+
+
 def test_a_terminated_session_waits_for_nothing(stage, desk):
     session = stage.start(desk.agent(call("wait", seconds=3_600)))
     session.until(lambda status: status.waiting_until)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sojourn import Start
+from sojourn import File, Start, Workspace
 from sojourn.sessions.runs import Runs
 from sojourn.testing import call, say
 from tests.sessions.conftest import desk
@@ -58,6 +58,29 @@ def test_a_continuation_is_told_what_the_successors_did_and_answers_what_they_le
     assert stage.session(name).result().reply == "Noted."
     listed = [desk.prompt.count(f'- charge {{"amount": {amount}}}: done') for amount in (1, 2, 3)]
     assert listed == [0, 1, 1] and [desk.prompt.count(text) for text in ("<two>", "<three>")] == [1, 1]
+    assert [fork.id for fork in stage.run(stage.sessions.erase(last.id, by="privacy")).forks] == [name]
+
+
+def test_a_damaged_successor_does_not_hold_up_the_thread(stage, desk, name, deliver, last):
+    stage.run(stage.sessions.stop(last.id))
+    journal = stage.sessions.journal(last.result().journal)
+    stage.run(journal.store.put(journal.key(0), b"torn"))
+    deliver("<two>")
+    assert stage.session(name).result().finished
+    assert '- charge {"amount": 2}: done' in desk.prompt and "a successor is damaged" in desk.prompt
+
+
+def test_an_agent_with_no_workspace_is_told_of_the_files_that_it_cannot_see(stage, desk, name, deliver):
+    heir = desk.agent(QUESTION, name="heir", workspace=Workspace())
+    stage.serve(desk.agent(call("handoff", agent="heir", task="Yours."), NOTED, handoffs=[heir]))
+    deliver("<one>")
+    successor = stage.session(stage.session(name).result().successor)
+    successor.pending()
+    deliver("<two>", files=[File(b"x", "text/plain", name="n.txt")])
+    stage.run(stage.sessions.stop(successor.id))
+    successor.result()
+    deliver("<three>")
+    assert stage.session(name).result().finished and 'any that you need:\n"n.txt"' in desk.prompt
 
 
 def test_a_fork_is_told_what_an_open_successor_has_done_and_takes_none_of_its_messages(

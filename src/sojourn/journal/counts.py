@@ -3,20 +3,24 @@
 from sojourn.core.events import Replied, Summarised
 from sojourn.core.limits import Spend
 from sojourn.journal import stored
-from sojourn.journal.cards import Card, Counts
+from sojourn.journal.cards import Card, Cards, Counts
 from sojourn.journal.journal import Journal
 from sojourn.store import Store
 
 
 async def counts_of(store: Store, card: Card) -> Counts:
-    """Of all that can still be read. A model call that was in flight is unconfirmed."""
+    """Of all that can still be read, with subagents that never reported. A model call in flight is unconfirmed."""
     journal, counts = Journal(store, card.journal), Counts(turns=0, steps=0, compactions=0, spent=Spend())
-    written = await stored.positions(journal)
+    written, reported = await stored.positions(journal), set[str | None]()
     async for entry in stored.readable(journal, written):
         counts.turns = max(counts.turns, entry.header.turn)
         counts.steps += isinstance(entry.event, Replied)
         counts.compactions += isinstance(entry.event, Summarised)
         counts.spent += getattr(entry.event, "spend", None) or Spend()
+        reported.add(getattr(entry.event, "child", None))
     for claim in (await stored.unsealed_claims(journal, written)).values():
         counts.spent += claim.held
+    for child in await Cards(store).started_from(card.journal):
+        if child.relation == "delegate" and child.journal.session not in reported:
+            counts.spent += (child.counts or await counts_of(store, child)).spent
     return counts

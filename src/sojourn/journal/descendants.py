@@ -4,7 +4,7 @@ One that has been erased, or has yet to begin, adds nothing.
 """
 
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from sojourn.core.brief import Content
 from sojourn.core.entries import Unreadable
@@ -15,26 +15,31 @@ from sojourn.journal.checkpoints import end_of
 from sojourn.journal.journal import Journal
 
 
-class Descendants(NamedTuple):
-    effects: list[Effects]
+@dataclass
+class Descendants:
+    effects: list[Effects] = field(default_factory=list)
     """The suspects of subagents that have not reported, and each successor's own side effects."""
-    unanswered: list[Content]
+    unanswered: list[Content] = field(default_factory=list)
     """The messages that the last successor closed without answering."""
+    is_whole: bool = True
+    """Unless one of their journals is damaged."""
 
 
 async def descendants_of(journal: Journal, view: View) -> Descendants:
     """`view` is the journal's last window."""
-    below = Effects([], 0, await _suspects_below(journal, view))
-    handing_off = any(packet.tool == "handoff" for packet in view.in_step(Dispatched))
-    card = await Cards(journal.store).successor_of(journal.name) if handing_off else None
-    if card is None or card.erased_at:
-        return Descendants([below], [])
-    successor = Journal(journal.store, card.journal)
-    opened, last = await successor.view(0, 1), await _last_window(successor, card)
-    later, unanswered = await descendants_of(successor, last)
-    if card.closed_at and card.stop_reason != "handed_off":
-        unanswered = [await successor.whole_message(said.content) for said in last.brief.unanswered]
-    return Descendants([below, effects_so_far(last).after(opened.brief.effect_count), *later], unanswered)
+    found = Descendants()
+    try:
+        found.effects.append(Effects([], 0, await _suspects_below(journal, view)))
+        while card := await _successor(journal, view):
+            journal = Journal(journal.store, card.journal)
+            opened, view = await journal.view(0, 1), await _last_window(journal, card)
+            found.effects.append(effects_so_far(view).after(opened.brief.effect_count))
+            if card.closed_at and card.stop_reason != "handed_off":
+                found.unanswered = [await journal.whole_message(said.content) for said in view.brief.unanswered]
+            found.effects.append(Effects([], 0, await _suspects_below(journal, view)))
+    except Unreadable:
+        found.is_whole = False
+    return found
 
 
 async def suspects_of_lost(parent: Journal, subagent: str) -> frozenset[str]:
@@ -44,6 +49,12 @@ async def suspects_of_lost(parent: Journal, subagent: str) -> frozenset[str]:
         with suppress(Unreadable):  # Its parent goes on all the same.
             return await _suspects_in(Journal(parent.store, card.journal), card)
     return frozenset()
+
+
+async def _successor(journal: Journal, view: View) -> Card | None:
+    handing_off = any(packet.tool == "handoff" for packet in view.in_step(Dispatched))
+    card = await Cards(journal.store).successor_of(journal.name) if handing_off else None
+    return None if card is None or card.erased_at else card
 
 
 async def _suspects_below(journal: Journal, view: View) -> frozenset[str]:

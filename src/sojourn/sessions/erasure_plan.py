@@ -155,8 +155,8 @@ async def _add_what_remains(backend: Backend, plan: Erasure, to_erase: Collectio
     def remaining(cards: Collection[Card]) -> list[SessionSummary]:
         return [_summary(card) for card in cards if card.journal.run not in runs and not card.erased]
 
-    for card in to_erase:
-        plan.forks += remaining([c for c in await backend.cards.started_from(card.journal) if c.relation == "fork"])
+    forks = [fork for card in to_erase for fork in await _forks_that_know_of(backend, card)]
+    plan.forks = remaining({fork.journal.run: fork for fork in forks}.values())
     for session in ids:
         plan.namesakes += remaining(await backend.cards.of(session))
     owners = {owner, *(card.owner for card in to_erase)}
@@ -167,6 +167,17 @@ async def _add_what_remains(backend: Backend, plan: Erasure, to_erase: Collectio
             for entry in await Memories(backend.store, scope).entries(_EVER)
             if entry.session in ids or (scope.kind, scope.name) == ("owner", owner)
         ]
+
+
+async def _forks_that_know_of(backend: Backend, card: Card) -> list[Card]:
+    """Its own. A later fork of a session that handed off to it has its side effects, and may have its messages."""
+    forks, source = await backend.cards.started_from(card.journal), card
+    while source.relation == "handoff" and source.source and (before := await backend.cards.get(source.source)):
+        forks += [
+            each for each in await backend.cards.started_from(before.journal) if each.started_at > card.started_at
+        ]
+        source = before
+    return [fork for fork in forks if fork.relation == "fork"]
 
 
 def _summary(card: Card, note: str | None = None) -> SessionSummary:

@@ -25,6 +25,10 @@ Commands have no input."""
 
 ROLLED_BACK = "Any changes that it made to the workspace were rolled back."
 OWN_WORKSPACE = "Your changes to files never reach the agent that gave you this task. Put what it needs in your report."
+UNREADABLE_DESCENDANT = (
+    "The record of a subagent or a successor is damaged, so it may have made calls that you have not been told of. "
+    "Check before you repeat any of its work."
+)
 NO_OUTPUT = "(The tool returned nothing.)"
 WITHHELD = "(This result is withheld here. If you still need it, use read_result or call the tool again.)"
 POLLING = " use wait if you are polling,"
@@ -67,6 +71,11 @@ def system(instructions: str, output_schema: Json | None, rules: Rules) -> str:
 
 def inputs_saved(paths: Iterable[str]) -> str:
     return "\n".join(["The files that were sent to you are now in the workspace:", *map(to_json, paths)])
+
+
+def inputs_lost(names: Iterable[str]) -> str:
+    said = "These files went to an agent with a workspace, and you cannot see them. Ask again for any that you need:"
+    return "\n".join([said, *map(to_json, names)])
 
 
 def shown(content: Content, name: str, rules: Rules) -> str:
