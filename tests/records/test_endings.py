@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from temporalio.client import WorkflowUpdateFailedError
@@ -9,6 +10,7 @@ from temporalio.exceptions import ApplicationError
 
 from sojourn import Approval, Refused, Start, Unavailable, tool
 from sojourn.core.history import FULL, ROOM
+from sojourn.journal import counts
 from sojourn.runtime import upkeep
 from sojourn.sessions import operations
 from sojourn.testing import call, say
@@ -103,6 +105,14 @@ def test_a_terminated_session_has_its_journals_counts(stage, desk, terminated, t
     status = elsewhere(stage, lambda there: there.status(terminated.id)) if then == "forgotten" else terminated.status()
     assert (status.stop_reason, status.turns, status.steps) == ("stopped", 1, 2)
     assert status.spent.usd == pytest.approx(billed) and status.spent.unconfirmed_usd > 0
+
+
+def test_only_what_shows_a_terminated_sessions_counts_reads_its_whole_journal(stage, terminated):
+    with patch.object(counts, "counts_of", side_effect=counts.counts_of) as count:
+        for read in (stage.sessions.boundary, stage.sessions.checkpoints, stage.sessions.fork):
+            stage.run(read(terminated.id))
+        assert not count.called
+        assert stage.run(stage.sessions.tree(terminated.id)).status.steps == 2
 
 
 def test_a_terminated_session_counts_the_subagent_that_was_at_work(stage, desk):

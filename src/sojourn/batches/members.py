@@ -12,10 +12,11 @@ from temporalio.service import RPCError, RPCStatusCode
 from sojourn.batches.plans import Plan
 from sojourn.core import contracts, visibility
 from sojourn.core.entries import Unreadable
-from sojourn.core.status import CUT_SHORT, Status, cut_short, was_cut_short
+from sojourn.core.status import CUT_SHORT, Status, cut_short
 from sojourn.journal.cards import Card, Cards
+from sojourn.journal.counts import recounted
 from sojourn.journal.journal import Journal
-from sojourn.journal.restore import corrected, restore, status_from_card
+from sojourn.journal.restore import restore, status_from_card
 from sojourn.store import Store
 
 READ_AT_ONCE = 32
@@ -68,10 +69,9 @@ class Members:
                 if visit:
                     await visit(session)
                 status = await self._last_status(handle)
-                is_sure = is_ours and not was_cut_short(status)
-                if not (card := await self._cards.get(status.journal) if status.entries and not is_sure else None):
-                    return status
-                return await (self._recorded(card) if card.erased_at else corrected(self._store, status, card))
+                # Temporal deletes an erased session's history in the background.
+                card = await self._cards.get(status.journal) if status.entries and not is_ours else None
+                return await (self._recorded(card) if card and card.erased_at else recounted(self._store, status))
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
@@ -96,7 +96,7 @@ class Members:
     async def _recorded(self, card: Card) -> Status:
         """A damaged journal spoils only its own result."""
         try:
-            status = await status_from_card(self._store, card)
+            status = await recounted(self._store, await status_from_card(self._store, card))
         except Unreadable as problem:
             status = card.as_status(f"Its result and spend are unknown. {problem}")
         if not status.entries:  # The card alone does not say these.

@@ -2,10 +2,20 @@
 
 from sojourn.core.events import Replied, Summarised
 from sojourn.core.limits import Spend
+from sojourn.core.status import Status, was_cut_short
 from sojourn.journal import stored
 from sojourn.journal.cards import Card, Cards, Counts
 from sojourn.journal.journal import Journal
 from sojourn.store import Store
+
+
+async def recounted(store: Store, status: Status) -> Status:
+    """Until a worker has put them on its card, this reads the whole journal. So it is for those who show them."""
+    may_lag = status.state == "closed" and (was_cut_short(status) or not status.entries)
+    card = await Cards(store).get(status.journal) if may_lag else None
+    if card is None or card.closed_at or card.erased_at:
+        return status
+    return status.model_copy(update=dict(card.counts or await counts_of(store, card)))
 
 
 async def counts_of(store: Store, card: Card) -> Counts:

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from sojourn.core.entries import Entry
 from sojourn.core.events import Closed, Decided, Replied, Requested, Started
 from sojourn.core.requests import Request
-from sojourn.core.status import CUT_SHORT, Pending, Status, was_cut_short
+from sojourn.core.status import CUT_SHORT, Pending, Status
 from sojourn.core.text import ELLIPSIS, clip, to_json
 from sojourn.core.wire import Json
 from sojourn.journal import stored
 from sojourn.journal.cards import Card
-from sojourn.journal.counts import counts_of
 from sojourn.journal.journal import READ_AHEAD, Journal
 from sojourn.store import Store
 
@@ -44,20 +43,7 @@ async def status_from_card(store: Store, card: Card) -> Status:
         )
     elif card.stop_reason:
         detail = f"{CUT_SHORT}, which no longer has a record of it."
-    return await _recounted(store, card.as_status(detail), card)
-
-
-async def corrected(store: Store, status: Status, card: Card) -> Status:
-    """A closed status from Temporal, which may yet have an erased session's, and has only the last one published."""
-    if card.erased_at:
-        return await status_from_card(store, card)
-    return await _recounted(store, status, card) if was_cut_short(status) else status
-
-
-async def _recounted(store: Store, status: Status, card: Card) -> Status:
-    if card.closed_at or card.erased_at:
-        return status
-    return status.model_copy(update=dict(card.counts or await counts_of(store, card)))
+    return card.as_status(detail)
 
 
 def open_requests(entries: Iterable[Entry]) -> list[Request]:

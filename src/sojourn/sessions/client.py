@@ -30,6 +30,7 @@ from sojourn.core.status import Pending, Status
 from sojourn.core.wire import Json, parse
 from sojourn.journal.cards import Cards
 from sojourn.journal.checkpoints import Checkpoint, checkpoints_of
+from sojourn.journal.counts import recounted
 from sojourn.journal.journal import Journal
 from sojourn.journal.pools import Balance
 from sojourn.journal.restore import restore
@@ -205,7 +206,7 @@ class Sessions:
         if live and status.state != "closed":
             status.detail = " ".join(filter(None, [forecast.summary, status.detail])) or None
             status = await self.ask_worker(session) or status
-        return await self.restored(status)
+        return await self.restored(await recounted(self.store, status))
 
     async def published(self, session: str) -> Status:
         """The status as last published, with previews in place of long values."""

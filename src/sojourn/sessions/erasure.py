@@ -14,6 +14,7 @@ from sojourn.core.errors import Refused
 from sojourn.core.wire import Name, Wire, parse
 from sojourn.journal import stored
 from sojourn.journal.cards import Card, Counts
+from sojourn.journal.counts import recounted
 from sojourn.sessions.audit import anchor_in_temporal
 from sojourn.sessions.backend import Backend, Run
 from sojourn.sessions.erasure_plan import Erasure, SessionSummary
@@ -62,7 +63,7 @@ async def _erase(backend: Backend, session: SessionSummary, by: str) -> Card:
 
 async def _write_tombstone(backend: Backend, card: Card, run: Run | None, by: str) -> None:
     with suppress(Unreadable):
-        status = await status_of(backend, card)
+        status = await recounted(backend.store, await status_of(backend, card))
         if status.state != "closed":
             raise Refused(f"Session {status.id} is open again; stop it, and erase once more.")
         card.stop_reason, card.counts = status.stop_reason, Counts.model_validate(status, from_attributes=True)

@@ -8,6 +8,7 @@ from sojourn.core.inputs import JournalId
 from sojourn.core.status import Pending, Status
 from sojourn.core.wire import Wire
 from sojourn.journal.cards import Card, Cards
+from sojourn.journal.counts import recounted
 from sojourn.sessions.backend import Backend
 from sojourn.sessions.statuses import forecast, status_of, with_all_requests
 
@@ -34,7 +35,7 @@ async def tree(backend: Backend, status: Status, card: Card | None = None) -> Tr
     children = await children_of(backend.cards, status.journal)
     own = card or (await backend.cards.get(status.journal) if children else None)
     return Tree(
-        status=status,
+        status=await recounted(backend.store, status),
         relation=card and card.relation,
         erased=bool(own and own.erased_at),
         children=await asyncio.gather(*map(branch, children)),

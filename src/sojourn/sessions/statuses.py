@@ -14,7 +14,7 @@ from sojourn.core.status import CUT_SHORT, Pending, Status, cut_short, stop_reas
 from sojourn.core.text import clean, line
 from sojourn.journal.cards import Card
 from sojourn.journal.journal import Journal
-from sojourn.journal.restore import corrected, restore_requests, restore_unlisted, status_from_card
+from sojourn.journal.restore import restore_requests, restore_unlisted, status_from_card
 from sojourn.sessions import held
 from sojourn.sessions.backend import Backend, Run, close_event, describe, no_such_session
 from sojourn.sessions.runs import Runs
@@ -23,14 +23,14 @@ _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_N
 
 
 async def published(backend: Backend, session: str, run: Run | None) -> Status:
-    """`run` has the id now."""
+    """`run` has the id now. The tombstone speaks for an erased session, even while Temporal still has its history."""
     if run is None:
         if not (latest := await backend.cards.latest(session)):
             raise no_such_session(session)
         return await status_from_card(backend.store, latest)
     status = await status_in(run, backend.client)
     card = await backend.cards.get(status.journal) if status.state == "closed" else None
-    return await corrected(backend.store, status, card) if card else status
+    return await status_from_card(backend.store, card) if card and card.erased_at else status
 
 
 async def forecast(backend: Backend, session: str) -> Forecast:
@@ -52,10 +52,7 @@ async def pending_now(backend: Backend, session: str, ids: Collection[str]) -> l
 async def status_of(backend: Backend, card: Card) -> Status:
     """Of that very session, though its id has passed to another."""
     run = None if card.erased_at else await Runs(backend.client, card.journal).latest()
-    if run is None:
-        return await status_from_card(backend.store, card)
-    status = await status_in(run, backend.client)
-    return await corrected(backend.store, status, card) if status.state == "closed" else status
+    return await (status_in(run, backend.client) if run else status_from_card(backend.store, card))
 
 
 async def with_all_requests(backend: Backend, status: Status) -> Status:
