@@ -155,7 +155,7 @@ def abandon(state: State, call: Call, why: str) -> None:
     """Give up on a call that has no result."""
     if call.launched or call.arrived:
         collect(state, call, why)
-    elif call.maybe_ran:
+    elif call.maybe_ran or call.retried:
         conclude(state, call, "unknown", f"Nobody knows whether this call took effect. Do not repeat it. {why}")
     elif call.attempts and not (acts(call.effect) or state.run.format_1):
         conclude(state, call, "stopped", f"This call was cut off before it gave a result. {why}")

@@ -115,6 +115,7 @@ def _settle_call(state: State, request: Request, decided: Decided, answer: str |
         call.edited = (decided.count is not None and decided.arguments is not None) or None
     elif decided.ruling == "retry":
         call.attempts, call.maybe_ran, call.not_before = 0, False, None
+        call.retried = (call.effect == "idempotent" and not state.run.format_1) or None
     elif decided.ruling == "answered":
         calls.conclude(state, call, "ok", f"{decided.by} answered: {answer}")
     elif decided.ruling == "happened":

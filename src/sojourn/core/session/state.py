@@ -54,6 +54,8 @@ class Call(Planned):
     """Whether one person has edited a call that needs several. Its next attempt can only ask the rest, or refuse it."""
     attempts: int = 0
     maybe_ran: bool = False
+    retried: bool | None = None
+    """Set once a person has let an idempotent call run again, which does not say that it had no effect."""
     not_before: datetime | None = None
     """When the next attempt may begin or, if `waiting`, when the wait is over."""
     waiting: bool = False
