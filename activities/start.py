@@ -247,7 +247,9 @@ def _from_checkpoint(
     later: Descendants,
 ) -> tuple[Brief, list[openings.Part]]:
     """The source's window as it was then, under its boundary as it is now."""
-    brief, parts = openings.gone_back(then.view, source, "forked", clean=origin.clean, later=later.effects)
+    brief, parts = openings.gone_back(
+        then.view, source, "forked", clean=origin.clean, later=later.effects, successor=later.boundary
+    )
     if not later.is_whole:
         parts.append((prompts.section("notice", prompts.UNREADABLE_DESCENDANT), None))
     brief.boundary = brief.boundary.model_copy(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sojourn import Memory, NotFound
+from sojourn import Approval, Memory, NotFound, OutcomeUnknown, tool
 from sojourn.journal.checkpoints import reply_of
 from sojourn.testing import call, say, together
 from tests.sessions.support import events
@@ -76,3 +76,31 @@ def test_each_step_is_found_among_the_messages_that_came_while_it_was_written(vi
     length = session.result().entries
     replies = [entry for entry in session.entries() if entry.event.kind == "reply"]
     assert [virtual.run(reply_of(session.journal, step, length)) for step in range(1, 8)] == replies
+
+
+def test_a_retry_that_a_rewind_overtakes_leaves_the_call_unknown(virtual, desk):
+    @tool(effect="idempotent")
+    def pay() -> None:
+        desk.ledger.append("paid")
+        raise OutcomeUnknown("The gateway timed out.")
+
+    session = virtual.start(desk.agent(call(pay), tools=[pay]))
+    [unknown], paid = session.pending(), len(desk.ledger)
+    session.update("rewind", checkpoint=0)
+    session.resolve("retry", unknown)
+    session.until(lambda status: [request.kind for request in status.pending] == ["tool"])
+    assert "pay {}: may have happened" in desk.prompt and len(desk.ledger) == paid
+
+
+def test_a_withheld_result_still_says_that_its_call_was_made_and_how(virtual, desk):
+    @tool(approval=Approval(), classification="sensitive")
+    def issue_card(limit: int) -> str:
+        return "4111 1111"
+
+    session = virtual.start(desk.agent(call(issue_card, limit=500), say("Done."), tools=[issue_card]), keep_open=True)
+    session.approve(arguments={"limit": 73})
+    session.idle()
+    session.update("rewind", checkpoint=1)
+    session.send("Which card?")
+    session.idle(turns=2)
+    assert '{"limit": 73}]\n(The call was made; do not repeat it.' in desk.prompt and "4111" not in desk.prompt

@@ -7,7 +7,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
-from sojourn import Blocked, NotFound, Refused, Window
+from sojourn import Approval, Blocked, Later, NotFound, Refused, Window, tool
 from sojourn.testing import call, say, together
 from tests.sessions.support import events, eventually, handle, recorded
 
@@ -114,6 +114,27 @@ def test_a_fork_asks_before_repeating_what_its_sources_subagent_is_doing(stage, 
     request = eventually(stage, lambda: anext(stage.sessions.inbox(), None))
     assert (request.root, request.tool, desk.ledger) == (forked.id, "ship", ["ship"])
     assert '"task": "Ship."}: may have happened' in desk.prompt
+
+
+def test_a_fork_is_told_of_a_call_under_way_as_it_was_edited(stage, desk):
+    @tool(approval=Approval())
+    def wire(amount: int) -> Later:
+        return Later()
+
+    script = (lambda prompt: say("Done.") if "forked" in prompt.text else call(wire, amount=5_000),)
+    session = stage.start(desk.agent(*script, tools=[wire]))
+    session.approve(arguments={"amount": 50})
+    session.until(lambda status: [request.kind for request in status.pending] == ["event"])
+    assert fork(stage, session).result().finished and 'wire {"amount": 50}: made' in desk.prompt
+
+
+def test_a_fork_is_refused_while_new_grants_wait_for_a_worker(stage, desk):
+    session = stage.start(desk.agent(say("Done.")), keep_open=True)
+    session.idle()
+    stage.stop_worker()
+    assert stage.run(stage.sessions.authorize(session.id, [])) is False
+    with pytest.raises(Refused, match="new grants that no worker has recorded"):
+        fork(stage, session)
 
 
 def test_a_fork_can_start_before_a_compaction(stage, desk):

@@ -61,6 +61,15 @@ def test_a_continuation_is_told_what_the_successors_did_and_answers_what_they_le
     assert [fork.id for fork in stage.run(stage.sessions.erase(last.id, by="privacy")).forks] == [name]
 
 
+def test_a_continuation_has_the_grants_and_purpose_that_the_successor_was_left_with(stage, name, deliver, last):
+    stage.run(stage.sessions.authorize(last.id, [], purpose="Pay nothing."))
+    stage.run(stage.sessions.stop(last.id))
+    last.result()
+    deliver("<two>")
+    assert stage.session(name).result().purpose == "Pay nothing."
+    assert stage.run(stage.sessions.boundary(name)).authority.grants == []
+
+
 def test_a_damaged_successor_does_not_hold_up_the_thread(stage, desk, name, deliver, last):
     stage.run(stage.sessions.stop(last.id))
     journal = stage.sessions.journal(last.result().journal)

@@ -52,6 +52,10 @@ class Forecast:
     def messages(self) -> list[op.SendMessage]:
         return [each for each in self._taken if isinstance(each, op.SendMessage)]
 
+    @property
+    def changes_grants(self) -> bool:
+        return any(isinstance(each, op.Authorize) for each in self._taken)
+
     def has(self, operation: op.Operation) -> bool:
         """Whether it is a repeat of one that is held."""
         return operation.known_as is not None and any(each.known_as == operation.known_as for each in self._taken)

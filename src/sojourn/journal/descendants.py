@@ -6,6 +6,7 @@ One that has been erased, or has yet to begin, adds nothing.
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from sojourn.core.boundary import Boundary
 from sojourn.core.brief import Content
 from sojourn.core.entries import Unreadable
 from sojourn.core.events import Dispatched, Returned, Started
@@ -21,6 +22,8 @@ class Descendants:
     """The suspects of subagents that have not reported, and each successor's own side effects."""
     unanswered: list[Content] = field(default_factory=list)
     """The messages that the last successor closed without answering."""
+    boundary: Boundary | None = None
+    """The last successor's, which takes any `authorize` after a handoff."""
     is_whole: bool = True
     """Unless one of their journals is damaged."""
 
@@ -34,6 +37,7 @@ async def descendants_of(journal: Journal, view: View) -> Descendants:
             journal = Journal(journal.store, card.journal)
             opened, view = await journal.view(0, 1), await _last_window(journal, card)
             found.effects.append(effects_so_far(view).after(opened.brief.effect_count))
+            found.boundary = view.boundary
             if card.closed_at and card.stop_reason != "handed_off":
                 found.unanswered = [await journal.whole_message(said.content) for said in view.brief.unanswered]
             found.effects.append(Effects([], 0, await _suspects_below(journal, view)))

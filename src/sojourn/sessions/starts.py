@@ -21,6 +21,7 @@ from sojourn.journal.checkpoints import end_of
 from sojourn.runtime.attributes import register_search_attributes
 from sojourn.sessions import chat_ids
 from sojourn.sessions.backend import Backend, describe, query_status, temporal_errors
+from sojourn.sessions.statuses import forecast
 
 TOKEN_MEMO = "sojourn_token"
 
@@ -36,9 +37,8 @@ async def fork_origin(backend: Backend, source: Status, at: int | None, before: 
     """With no checkpoint, a closed session is taken from its very end, unanswered messages included."""
     if at is not None and before is not None:
         raise Refused("A fork starts at a checkpoint or before a step; give one of `at` and `before`.")
-    # A change of grants that the source has taken must be in its journal before the fork reads that.
-    while source.state != "closed" and (live := await query_status(backend.client, source.id)) and live.unrecorded:  # noqa: ASYNC110
-        await asyncio.sleep(0.05)
+    if source.state != "closed":
+        await _until_grants_are_recorded(backend, source.id)
     end = await end_of(backend.journal(source.journal), source.entries)
     if not end.origin.entries and source.entries:
         raise backend.journal(source.journal).missing(0)
@@ -52,6 +52,14 @@ async def fork_origin(backend: Backend, source: Status, at: int | None, before: 
         at = before - 1
     checkpoint = at if at is not None or source.state == "closed" else end.current_checkpoint
     return end.origin.model_copy(update={"checkpoint": checkpoint, "before": before, "clean": clean})
+
+
+async def _until_grants_are_recorded(backend: Backend, session: str) -> None:
+    """A fork reads them from the journal."""
+    while (live := await query_status(backend.client, session)) and live.unrecorded:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    if live is None and (await forecast(backend, session)).changes_grants:
+        raise Refused(f"Session {session} has new grants that no worker has recorded; start one, and then fork it.")
 
 
 async def once(backend: Backend, session: str, token: str | None, start: Callable[[], Awaitable[object]]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from sojourn.core.boundary import Rules
+from sojourn.core.boundary import Boundary, Rules
 from sojourn.core.brief import Brief, Content, Message, Opening
 from sojourn.core.events import Returned
 from sojourn.core.text import head, size, to_json
@@ -59,13 +59,26 @@ def after_summary(
 
 
 def gone_back(
-    then: View, now: View, how: Literal["forked", "rewound"], *, clean: bool = False, later: Sequence[Effects] = ()
+    then: View,
+    now: View,
+    how: Literal["forked", "rewound"],
+    *,
+    clean: bool = False,
+    later: Sequence[Effects] = (),
+    successor: Boundary | None = None,
 ) -> tuple[Brief, list[Part]]:
     """The brief for a window that goes back to `then`, and what the model must be told.
 
-    Pins, notes and files go back with it. The boundary and the world do not. `later` are its descendants' effects.
+    Pins, notes and files go back with it. The boundary and the world do not. `later` are its descendants' effects, and
+    the grants and purpose are those of its `successor` if it has one.
     """
     boundary, made = now.boundary.model_copy(update={"rules": then.boundary.rules}), sum(later, effects_so_far(now))
+    if successor:
+        boundary.grants, boundary.purpose, boundary.repurposed = (
+            successor.grants,
+            successor.purpose,
+            successor.repurposed,
+        )
     brief = then.brief.model_copy(update={"boundary": boundary, "effects": made.latest, "effect_count": made.count})
     brief.suspects = sorted(made.suspects)
     if clean:

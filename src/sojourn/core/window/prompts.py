@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sojourn.core.boundary import Rules
+from sojourn.core.boundary import Rules, acts
 from sojourn.core.brief import Brief, Content, Evidence, Message, SideEffect
+from sojourn.core.events import Returned
 from sojourn.core.grants import Grant
 from sojourn.core.text import clip, to_json
 from sojourn.core.wire import Json
@@ -87,8 +88,12 @@ def shown(content: Content, name: str, rules: Rules) -> str:
     return f"{content.text}\n\n[That is {len(content.text):,} of {content.length:,} characters. {rest}]"
 
 
-def withheld(rules: Rules) -> str:
-    return WITHHELD if rules.offers("read_result") else WITHHELD.replace("use read_result or ", "")
+def withheld(result: Returned, rules: Rules) -> str:
+    edit = f"[A person changed this call's arguments to {clip(to_json(result.edited), 4_000)}]\n" * bool(result.edited)
+    if acts(result.effect) and (result.awaited or result.status not in ("failed", "refused")):
+        hint = ", but read_result may have it" * rules.offers("read_result")
+        return f"{edit}(The call was made; do not repeat it. Its result is withheld here{hint}.)"
+    return edit + (WITHHELD if rules.offers("read_result") else WITHHELD.replace("use read_result or ", ""))
 
 
 def shortened(text: str, rules: Rules) -> str:

@@ -110,7 +110,8 @@ def render(
             case Returned():
                 content = private.get(event.private) if event.private else event.content
                 transcript.withheld |= content is None
-                since.results[event.call] = (content or Content(text=prompts.withheld(rules)), event.status != "ok")
+                shown = content or Content(text=prompts.withheld(event, rules))
+                since.results[event.call] = (shown, event.status != "ok")
             case Received():
                 since.said.append((prompts.message(message_in(entry, event), rules), event.content))
             case Notice():

@@ -226,10 +226,12 @@ def _effects_under_way(view: View) -> list[SideEffect]:
     tools = {name for name, rule in rules.items() if acts(rule.effect)} | _dispatching(view)
     acting = [call for call in calls if call["name"] in tools]
     made = {launch.call for launch in view.in_step(Launched)}
+    inputs = {call["id"]: call["input"] for call in acting}
+    inputs |= {each.call: each.arguments for each in view.in_step(Decided) if each.arguments is not None}
     return [
-        _side_effect(call["name"], call["input"], "ok", "missing")
+        _side_effect(call["name"], inputs[call["id"]], "ok", "missing")
         if call["id"] in made
-        else _side_effect(call["name"], call["input"], "unknown")
+        else _side_effect(call["name"], inputs[call["id"]], "unknown")
         for call in acting
     ]
 
