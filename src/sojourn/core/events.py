@@ -208,6 +208,11 @@ class Returned(AboutCall):
     """Who sent that result, and the id by which they know it for their own."""
     spend: Spend | None = None
 
+    @property
+    def was_made(self) -> bool:
+        """Or may have been."""
+        return bool(self.awaited) or self.status not in ("refused", "failed")
+
 
 class Held(AboutCall):
     """The call needs a person first."""

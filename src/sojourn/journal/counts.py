@@ -22,7 +22,7 @@ async def counts_of(store: Store, card: Card) -> Counts:
     """Of all that can still be read, with subagents that never reported. A model call in flight is unconfirmed."""
     journal, counts = Journal(store, card.journal), Counts(turns=0, steps=0, compactions=0, spent=Spend())
     written, reported = await stored.positions(journal), set[str | None]()
-    async for entry in stored.readable(journal, written):
+    async for entry in (each async for batch in stored.readable(journal, written) for each in batch):
         counts.turns = max(counts.turns, entry.header.turn)
         counts.steps += isinstance(entry.event, Replied)
         counts.compactions += isinstance(entry.event, Summarised)

@@ -28,8 +28,8 @@ async def entries(journal: Journal, start: int = 0) -> AsyncIterator[Entry]:
             yield entry
 
 
-async def readable(journal: Journal, written: list[int]) -> AsyncIterator[Entry]:
-    """Those at the positions, less any that is damaged."""
+async def readable(journal: Journal, written: list[int]) -> AsyncIterator[list[Entry]]:
+    """Those at the positions, a batch at a time, less any that is damaged."""
 
     async def find(position: int) -> Entry | None:
         with suppress(Unreadable):
@@ -37,8 +37,7 @@ async def readable(journal: Journal, written: list[int]) -> AsyncIterator[Entry]
         return None
 
     for first in range(0, len(written), READ_AHEAD):
-        for entry in filter(None, await asyncio.gather(*map(find, written[first : first + READ_AHEAD]))):
-            yield entry
+        yield list(filter(None, await asyncio.gather(*map(find, written[first : first + READ_AHEAD]))))
 
 
 async def latest(journal: Journal, settled: int, count: int | None = LATEST_ENTRIES) -> AsyncIterator[Entry]:

@@ -83,8 +83,7 @@ class SourceCall:
         """Whether it changed the world or the workspace, or may have."""
         if self.child or self.changed_files or not self.result:
             return bool(self.child or self.changed_files)
-        made = bool(self.result.awaited) or self.result.status not in ("refused", "failed")
-        return made and acts(self.result.effect) and not only_looks(self.tool, self.arguments)
+        return self.result.was_made and acts(self.result.effect) and not only_looks(self.tool, self.arguments)
 
 
 def only_looks(tool: str, arguments: Json) -> bool:

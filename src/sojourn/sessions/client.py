@@ -290,7 +290,9 @@ class Sessions:
 
     async def tree(self, session: str | Status) -> family.Tree:
         """The session, its subagents and its successor, and theirs. Pass its status if you have it already."""
-        return await family.tree(self, session if isinstance(session, Status) else await self.published(session))
+        if isinstance(session, str):
+            session = await recounted(self.store, await self.published(session))
+        return await family.tree(self, session)
 
     async def subagents(self, session: str, *, closed: int = 20) -> family.Subagents:
         """All that are open, with the requests that hold them up, and the latest few that have closed."""

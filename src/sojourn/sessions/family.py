@@ -30,12 +30,13 @@ class Tree(Wire):
 
 async def tree(backend: Backend, status: Status, card: Card | None = None) -> Tree:
     async def branch(child: Card) -> Tree:
-        return await tree(backend, await with_all_requests(backend, await status_of(backend, child)), child)
+        its = await recounted(backend.store, await status_of(backend, child))
+        return await tree(backend, await with_all_requests(backend, its), child)
 
     children = await children_of(backend.cards, status.journal)
     own = card or (await backend.cards.get(status.journal) if children else None)
     return Tree(
-        status=await recounted(backend.store, status),
+        status=status,
         relation=card and card.relation,
         erased=bool(own and own.erased_at),
         children=await asyncio.gather(*map(branch, children)),

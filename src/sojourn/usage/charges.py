@@ -12,7 +12,7 @@ from sojourn.core.text import fingerprint
 from sojourn.core.wire import Wire
 from sojourn.journal import stored
 from sojourn.journal.cards import Card
-from sojourn.journal.journal import READ_AHEAD, Journal
+from sojourn.journal.journal import Journal
 from sojourn.store import Store
 
 
@@ -45,8 +45,7 @@ async def charges_of(store: Store, card: Card, *, closed_at: datetime | None = N
     """All that can still be read. Given `closed_at`, also the calls that were in flight then, and never sealed."""
     journal, paid = Journal(store, card.journal), list[Charge]()
     written = await stored.positions(journal)
-    for first in range(0, len(written), READ_AHEAD):
-        entries = [entry async for entry in stored.readable(journal, written[first : first + READ_AHEAD])]
+    async for entries in stored.readable(journal, written):
         paid += charges_in(entries, card.journal, card.agent, card.owner)
     if closed_at is None:
         return paid

@@ -90,7 +90,7 @@ def shown(content: Content, name: str, rules: Rules) -> str:
 
 def withheld(result: Returned, rules: Rules) -> str:
     edit = f"[A person changed this call's arguments to {clip(to_json(result.edited), 4_000)}]\n" * bool(result.edited)
-    if acts(result.effect) and (result.awaited or result.status not in ("failed", "refused")):
+    if acts(result.effect) and result.was_made:
         hint = ", but read_result may have it" * rules.offers("read_result")
         return f"{edit}(The call was made; do not repeat it. Its result is withheld here{hint}.)"
     return edit + (WITHHELD if rules.offers("read_result") else WITHHELD.replace("use read_result or ", ""))

@@ -188,7 +188,7 @@ def effects_in(entries: Sequence[Entry]) -> list[SideEffect]:
                 inputs[call] = edited
             case Returned(awaited=str()) if acts(event.effect):
                 effects.append(_side_effect(event.tool, inputs.get(event.call, {}), "ok", _no_success(event)))
-            case Returned(status="ok" | "raised" | "unknown" | "stopped") if acts(event.effect):
+            case Returned(was_made=True) if acts(event.effect):
                 effects.append(_side_effect(event.tool, inputs.get(event.call, {}), event.status))
     return effects
 
