@@ -115,6 +115,12 @@ def test_only_what_shows_a_terminated_sessions_counts_reads_its_whole_journal(st
         assert stage.run(stage.sessions.tree(terminated.id)).status.steps == 2
 
 
+def test_a_restored_status_has_those_counts_too(stage, terminated):
+    """The session's page and `watch` show that."""
+    published = stage.run(stage.sessions.published(terminated.id))
+    assert stage.run(stage.sessions.restored(published)) == terminated.status() != published
+
+
 def test_a_terminated_session_counts_the_subagent_that_was_at_work(stage, desk):
     child = desk.agent(call("ask_person", question="Well?"), name="child")
     session = stage.start(desk.agent(call("delegate", agent="child", task="Ask."), subagents=[child]))

@@ -206,7 +206,7 @@ class Sessions:
         if live and status.state != "closed":
             status.detail = " ".join(filter(None, [forecast.summary, status.detail])) or None
             status = await self.ask_worker(session) or status
-        return await self.restored(await recounted(self.store, status))
+        return await self.restored(status)
 
     async def published(self, session: str) -> Status:
         """The status as last published, with previews in place of long values."""
@@ -224,6 +224,7 @@ class Sessions:
 
     async def restored(self, status: Status) -> Status:
         """A reader with another store, or none of its own, still gets the previews."""
+        status = await recounted(self.store, status)
         with suppress(Unreadable):
             return await restore(self.journal(status.journal), status)
         return status
