@@ -7,10 +7,13 @@ import shutil
 import signal
 import stat
 import sys
+import threading
+from pathlib import Path
 
 import pytest
 
 from sojourn.store import StoreUnavailable, open_store
+from sojourn.store.folder import FolderStore
 
 
 def mode(path):
@@ -105,3 +108,21 @@ async def test_a_killed_create_is_invisible_and_delete_clears_its_data(tmp_path)
     assert contents(tmp_path) == b"abandoned"
     await store.delete("key")
     assert contents(tmp_path) == b""
+
+
+async def test_a_delete_waits_for_a_write_that_holds_the_lock(tmp_path, monkeypatch):
+    store, wants_lock, deletes = FolderStore(tmp_path), threading.Event(), []
+    await store.put("a/key", b"old")
+    locked, replace = store._locked, Path.replace
+
+    def replace_during_a_delete(draft, path):
+        monkeypatch.setattr(store, "_locked", lambda key: wants_lock.set() or locked(key))
+        deletes.append(threading.Thread(target=store._delete, args=["a/key"]))
+        deletes[0].start()
+        assert wants_lock.wait(30)
+        return replace(draft, path)
+
+    monkeypatch.setattr(Path, "replace", replace_during_a_delete)
+    await store.put("a/key", b"new")
+    deletes[0].join()
+    assert list((tmp_path / "a").iterdir()) == []

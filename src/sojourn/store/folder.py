@@ -64,7 +64,8 @@ class FolderStore(ThreadedStore):
         with self._reporting(), self._unless_absent():
             # A writer that was killed leaves its draft, and that holds the data too.
             for draft in path.parent.glob(f".{path.name}~*"):
-                draft.unlink(missing_ok=True)
+                with self._locked(prefix):  # A put or an update that is still alive holds it.
+                    draft.unlink(missing_ok=True)
             is_folder = stat.S_ISDIR(path.lstat().st_mode)
             with self._locked(prefix):
                 if is_folder:
