@@ -10,7 +10,6 @@ from sojourn.agent.tools import BaseTool
 from sojourn.core.brief import Brief
 from sojourn.core.events import Dispatched
 from sojourn.core.text import clip, size, to_json
-from sojourn.core.window.view import freshness
 
 from . import BuiltInContext, Outcome, built_in
 from .notes import MAX_PINS_BYTES
@@ -65,13 +64,11 @@ def _pins(brief: Brief, role: str, facts: dict[str, Any]) -> dict[str, str]:
 
 
 async def _cited(context: BuiltInContext, call_ids: list[str]) -> dict[str, str]:
-    fresh, stale = freshness(context.view.opening.brief, context.view.entries)
-    ages = {item.call: f"[Stale after {item.stale_at:%Y-%m-%d %H:%M:%S} UTC.]\n" for item in (*stale, *fresh)}
     cited = {}
     for call_id in call_ids:
         item, content = await find(context, call_id)
         if item.classification != "evidence":
             raise ToolError(f"The result of {call_id} is {item.classification}, so it may not leave this session.")
         text = clip(content.text, MAX_EVIDENCE_BYTES // len(call_ids))
-        cited[call_id] = f"From {item.about}:\n{ages.get(call_id, '')}{text}"
+        cited[call_id] = f"From {item.about}:\n{item.freshness}{text}"
     return cited

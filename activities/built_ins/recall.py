@@ -78,7 +78,7 @@ async def read_result(context: BuiltInContext, call_id: str, offset: Annotated[i
     page = head(content.text[offset : offset + most], most)
     if (end := offset + len(page)) < length:
         page += f"\n\n[{length - end:,} characters remain: read_result(call_id={to_json(call_id)}, offset={end})]"
-    return Outcome(Content(text=page, files=None if offset else content.files), item.classification)
+    return Outcome(Content(text=item.freshness + page, files=None if offset else content.files), item.classification)
 
 
 @built_in()
@@ -139,4 +139,4 @@ def _apart(matches: list[re.Match[str]]) -> list[re.Match[str]]:
 def _excerpt(item: Item, match: re.Match[str]) -> str:
     start = max(0, match.start() - EXCERPT_CHARACTERS)
     text = match.string[start : min(match.end(), match.start() + 1_000) + EXCERPT_CHARACTERS]
-    return f"[{item.about}, call_id={to_json(item.id)}, offset={start}]\n{text}"
+    return f"[{item.about}, call_id={to_json(item.id)}, offset={start}]\n{item.freshness}{text}"

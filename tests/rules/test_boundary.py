@@ -102,6 +102,22 @@ def test_a_sensitive_result_is_kept_out_of_summaries(virtual, desk):
     assert "canary" not in summary.text and "</p0>" in summary.text
 
 
+def test_a_result_that_is_shown_again_says_when_it_goes_stale(virtual, desk):
+    @tool(effect="read", fresh_for="1h")
+    def price() -> str:
+        return "It costs 42."
+
+    analyst = desk.agent(say({"findings": "", "sources": [], "obstacles_encountered": []}), name="analyst")
+    again = together(call("read_result", call_id=ScriptedModel.call_id(0)), call("recall", query="costs"))
+    cited = [ScriptedModel.call_id(0), ScriptedModel.call_id(1, 0), ScriptedModel.call_id(1, 1)]
+    script = call("price"), again, call("delegate", agent="analyst", task="Check.", evidence=cited), say("Done.")
+    session = virtual.start(desk.agent(*script, tools=[price], subagents=[analyst]))
+    assert session.result().finished
+    shown = f"[Stale after {events(session, 'call')[0].stale_at:%Y-%m-%d %H:%M:%S} UTC.]\nIt costs 42."
+    assert shown == desk.model.result(1, 0).text and shown in desk.model.result(1, 1).text
+    assert analyst.model.prompts[0].text.count(shown) == 3
+
+
 def test_stale_evidence_is_flagged_once_and_in_the_summary_that_rests_on_it(virtual, desk):
     @tool(effect="read", fresh_for=0.001)
     def price() -> str:

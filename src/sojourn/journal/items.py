@@ -1,6 +1,7 @@
 """What the model can look back on in a journal."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from sojourn.core.boundary import Classification
 from sojourn.core.brief import Content
@@ -20,6 +21,12 @@ class Item:
     journal: Journal
     classification: Classification = "evidence"
     private: str | None = None
+    stale_at: datetime | None = None
+
+    @property
+    def freshness(self) -> str:
+        """A line to go before its text, wherever that is shown again."""
+        return f"[Stale after {self.stale_at:%Y-%m-%d %H:%M:%S} UTC.]\n" if self.stale_at else ""
 
     async def load(self) -> Content | None:
         """With its whole text. None if it was temporary and has been deleted."""
@@ -35,7 +42,7 @@ def item_in(entry: Entry, journal: Journal) -> Item | None:
     match event := entry.event:
         case Returned():
             classification = event.classification or "evidence"
-            return Item(event.call, event.tool, event.content, journal, classification, event.private)
+            return Item(event.call, event.tool, event.content, journal, classification, event.private, event.stale_at)
         case Received():
             return Item(entry.name, "a message", event.content, journal)
         case Started(message=message) if message:
