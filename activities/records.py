@@ -3,11 +3,13 @@
 from functools import partial
 
 from sojourn.agent.rules import Window
+from sojourn.core.brief import Content
 from sojourn.core.contracts import Receipt, RecordReceipts, RecordTask
 from sojourn.core.errors import Refused
 from sojourn.core.events import Event, Ignored, Notice, Received, Returned
+from sojourn.core.reports import with_obstacles
 from sojourn.core.window import prompts
-from sojourn.journal.descendants import suspects_of_lost
+from sojourn.journal.descendants import effects_of_subagent
 from sojourn.journal.threads import Threads
 
 from . import arrivals
@@ -43,6 +45,8 @@ async def record(deployment: Deployment, writer: SlotWriter, task: RecordTask) -
 
 
 async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> Event:
+    if isinstance(event, Returned) and event.child and event.status == "stopped":
+        event = await _with_effects(writer, event, event.child)
     if deployment.redactor.secrets:
         free_text = deployment.redactor.json(event.model_dump(include=_FREE_TEXT))
         event = event.model_validate(dict(event) | free_text)
@@ -53,10 +57,7 @@ async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> 
         most = (agent.window if agent else Window()).max_result_bytes
         call = ToolCall.named(writer.view, writer.slot.journal.run, event.call)
         content = await fitted(writer, call.noting_edit(noting_rollback(writer.view, event, event.content), most), most)
-        kept = event.model_copy(update={"content": content, "edited": call.arguments if call.editor else None})
-        if event.child and event.status == "stopped" and not event.suspects:
-            kept.suspects = sorted(await suspects_of_lost(writer.journal, event.child)) or None
-        return kept
+        return event.model_copy(update={"content": content, "edited": call.arguments if call.editor else None})
     if isinstance(event, Notice) and not writer.view.boundary.rules.offers("wait"):  # The workflow cannot know.
         return event.model_copy(update={"text": event.text.replace(prompts.POLLING, "")})
     if not isinstance(event, Received):
@@ -77,3 +78,14 @@ async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> 
         return Ignored(operation="message", by=event.by, reason=str(problem))
     content.inputs = await kept_as_inputs(writer, sent) or None
     return Received(by=event.by, id=event.id, content=await fitted_message(writer, content, agent))
+
+
+async def _with_effects(writer: SlotWriter, report: Returned, subagent: str) -> Returned:
+    """A subagent that stopped early has not said what it did, and its parent might have that done again."""
+    made, suspects = await effects_of_subagent(writer.journal, subagent), set(report.suspects or ())
+    said = [prompts.UNREADABLE_DESCENDANT]
+    if made:
+        said = prompts.effect_lines("Before that, it made these calls.", made.latest, made.count)
+        suspects |= made.suspects
+    content = Content(text=with_obstacles(report.content.text, said))
+    return report.model_copy(update={"content": content, "suspects": sorted(suspects) or None})

@@ -149,6 +149,20 @@ def test_what_a_terminated_subagent_was_doing_is_not_repeated_by_the_next(virtua
     assert virtual.request().tool == "ship" and desk.ledger == ["ship"]
 
 
+@pytest.mark.parametrize("end", ["stopped", "terminated"])
+def test_a_subagent_that_stops_early_reports_what_it_had_done(virtual, desk, end):
+    script = call("refund", order_id="A", amount=5), call("page", number=1), call("ask_person", question="More?")
+    lead, _ = team(desk, script, DELEGATE, say("Done."))
+    session = virtual.start(lead)
+    subagent = virtual.session(virtual.request().session)
+    subagent.update("stop") if end == "stopped" else subagent.workflow.terminate()
+    assert session.result().finished
+    assert Report.model_validate_json(desk.model.result(0).text).obstacles_encountered[1:] == [
+        "Before that, it made these calls. Do not repeat them unless you are asked to.",
+        '- refund {"order_id": "A", "amount": 5}: done',
+    ]
+
+
 @pytest.mark.parametrize(("name", "payload"), [("set_limits", {"limits": {"usd": 1}}), ("rewind", {"checkpoint": 0})])
 def test_limits_and_rewinds_are_refused_during_a_handoff(virtual, desk, name, payload):
     specialist = desk.agent(say("Taken over."), name="specialist")

@@ -23,3 +23,10 @@ def report_of(status: Status | None) -> tuple[CallStatus, str]:
     earlier = to_json(status.output) if status and status.output is not None else ""
     report = Report(findings=earlier, sources=[], obstacles_encountered=[f"The subagent stopped early: {why}"])
     return "stopped", report.model_dump_json()
+
+
+def with_obstacles(report_json: str, obstacles: list[str]) -> str:
+    """For a report that `report_of` made up."""
+    report = Report.model_validate_json(report_json)
+    report.obstacles_encountered += obstacles
+    return report.model_dump_json()

@@ -3,7 +3,6 @@
 One that has been erased, or has yet to begin, adds nothing.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sojourn.core.boundary import Boundary
@@ -46,13 +45,15 @@ async def descendants_of(journal: Journal, view: View) -> Descendants:
     return found
 
 
-async def suspects_of_lost(parent: Journal, subagent: str) -> frozenset[str]:
-    """One that was terminated never reports them."""
-    card = await Cards(parent.store).latest(subagent)
-    if card and card.source == parent.name and card.close_entry is None:
-        with suppress(Unreadable):  # Its parent goes on all the same.
-            return await _suspects_in(Journal(parent.store, card.journal), card)
-    return frozenset()
+async def effects_of_subagent(parent: Journal, subagent: str) -> Effects | None:
+    """For one that stopped before it could report them. None if its journal is damaged."""
+    try:
+        card = await Cards(parent.store).latest(subagent)
+        if card is None or card.source != parent.name or card.erased_at:
+            return Effects([], 0, frozenset())
+        return await _effects_in(Journal(parent.store, card.journal), card)
+    except Unreadable:
+        return None
 
 
 async def _successor(journal: Journal, view: View) -> Card | None:
@@ -72,13 +73,13 @@ async def _suspects_below(journal: Journal, view: View) -> frozenset[str]:
             if started.origin.entries <= view.step[0].position:  # It and all before it are of earlier steps.
                 break
             if started.origin.call in at_work:
-                suspects |= await _suspects_in(subagent, card)
+                suspects |= (await _effects_in(subagent, card)).suspects
     return suspects
 
 
-async def _suspects_in(journal: Journal, card: Card) -> frozenset[str]:
+async def _effects_in(journal: Journal, card: Card) -> Effects:
     view = await _last_window(journal, card)
-    return effects_so_far(view).suspects | await _suspects_below(journal, view)
+    return effects_so_far(view) + Effects([], 0, await _suspects_below(journal, view))
 
 
 async def _last_window(journal: Journal, card: Card) -> View:

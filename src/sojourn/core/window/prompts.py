@@ -144,13 +144,16 @@ def standing(brief: Brief) -> list[str]:
 
 
 def side_effects(preface: str, effects: list[SideEffect], count: int) -> list[str]:
+    return [section("side_effects", "\n".join(effect_lines(preface, effects, count)))] if effects else []
+
+
+def effect_lines(preface: str, effects: list[SideEffect], count: int) -> list[str]:
     if not effects:
         return []
     lines = [f"{preface} Do not repeat them unless you are asked to."]
     if count > len(effects):
         lines.append(f"- {count - len(effects):,} earlier calls, not listed")
-    lines += [f"- {effect.tool} {effect.arguments}: {_outcome(effect)}" for effect in effects]
-    return [section("side_effects", "\n".join(lines))]
+    return lines + [f"- {effect.tool} {effect.arguments}: {_outcome(effect)}" for effect in effects]
 
 
 def _outcome(effect: SideEffect) -> str:
