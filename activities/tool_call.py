@@ -12,7 +12,7 @@ from sojourn.agent.later import Later
 from sojourn.agent.results import from_result
 from sojourn.agent.rules import Approval
 from sojourn.agent.tools import NO_PUBLIC_URL, BaseTool, ToolContext
-from sojourn.core.boundary import Classification, acts
+from sojourn.core.boundary import Classification, acts, only_looks
 from sojourn.core.brief import CallStatus, Content
 from sojourn.core.contracts import (
     CallDispatched,
@@ -233,11 +233,12 @@ class CallAttempt:
     ) -> Returned:
         call, salt = self.call, self.writer.view.opening.brief.salt
         files = [file.block for file in content.files or ()]
+        looked = self.writer.view.boundary.rules.memory and only_looks(call.name, call.arguments)
         result = Returned(
             call=call.id,
             tool=call.name,
             status=status,
-            effect=self.task.effect,
+            effect="read" if looked else self.task.effect,
             content=content,
             fingerprint=fingerprint(salt, content.text, content.length, files, length=8),
             request=call.approval and call.approval.request,

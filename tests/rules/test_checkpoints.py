@@ -50,6 +50,18 @@ def test_memory_is_indexed_for_later_sessions_of_the_same_owner(virtual, desk):
         assert ("Pays in CHF." in desk.prompt, first.id in desk.prompt) == (known, known)
 
 
+def test_only_a_change_to_memory_is_listed_as_a_side_effect(virtual, desk):
+    saving = call("memory", command="create", path="/memories/a.md", file_text="Pays in CHF.")
+    looking = call("memory", command="view", path="/memories/a.md")
+    agent = desk.agent(lambda prompt: say("Seen.") if "rewound" in prompt.text else script.pop(0), memory=Memory())
+    script = [saving, looking, call("ask_person", question="More?")]
+    session = virtual.start(agent, owner="acme")
+    virtual.request()
+    session.update("rewind", checkpoint=0)
+    assert session.result().finished
+    assert '- memory {"command": "create"' in desk.prompt and '"view"' not in desk.prompt.split("<side_effects>")[1]
+
+
 def test_a_rewind_during_a_reply_asks_nobody_about_its_calls(virtual, desk):
     def reply(prompt):
         desk.begun.set()

@@ -24,6 +24,11 @@ def acts(effect: CallEffect) -> bool:
     return effect in ("idempotent", "once")
 
 
+def only_looks(tool: str, arguments: Json) -> bool:
+    """The memory tool has one effect for all of its commands."""
+    return tool == "memory" and arguments.get("command") == "view"
+
+
 class ToolRule(Wire):
     effect: CallEffect
     classification: Classification

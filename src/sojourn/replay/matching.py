@@ -9,13 +9,13 @@ from difflib import SequenceMatcher
 from itertools import chain, islice
 
 from sojourn.agent.tools import BaseTool
-from sojourn.core.boundary import acts
+from sojourn.core.boundary import acts, only_looks
 from sojourn.core.errors import Refused
 from sojourn.core.grants import is_same
 from sojourn.core.text import line, to_json
 from sojourn.core.wire import Json
 from sojourn.replay.report import Finding, diff_of
-from sojourn.replay.source import SourceCall, only_looks
+from sojourn.replay.source import SourceCall
 
 
 @dataclass(frozen=True)

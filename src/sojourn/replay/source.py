@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self, TypeVar
 
-from sojourn.core.boundary import acts
+from sojourn.core.boundary import acts, only_looks
 from sojourn.core.brief import Content, Opening
 from sojourn.core.contracts import Verdict
 from sojourn.core.entries import Entry, Unreadable
@@ -84,11 +84,6 @@ class SourceCall:
         if self.child or self.changed_files or not self.result:
             return bool(self.child or self.changed_files)
         return self.result.was_made and acts(self.result.effect) and not only_looks(self.tool, self.arguments)
-
-
-def only_looks(tool: str, arguments: Json) -> bool:
-    """The memory tool has one effect for all of its commands."""
-    return tool == "memory" and arguments.get("command") == "view"
 
 
 async def whole_journal(journal: Journal, card: Card) -> list[Entry]:
