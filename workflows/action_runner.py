@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -59,9 +59,7 @@ class ActionRunner:
             case actions.AwaitChild():
                 return await self._await_child(action)
             case actions.Signal():
-                other = workflow.get_external_workflow_handle(action.session)
-                with suppress(TemporalError):  # It has closed.
-                    await other.signal(action.name, contracts.pack(action.payload))
+                return await _signal(action)
             case actions.Publish():
                 self._publish(action)
             case actions.CleanUp():
@@ -182,6 +180,14 @@ class ActionRunner:
         workflow.upsert_memo(self.memo())
         if action.attributes:
             workflow.upsert_search_attributes(action.attributes)
+
+
+async def _signal(action: actions.Signal) -> Failed | None:
+    try:
+        await workflow.get_external_workflow_handle(action.session).signal(action.name, contracts.pack(action.payload))
+    except TemporalError as error:
+        return Failed("lost", str(error))
+    return None
 
 
 async def _wait_with_timer(is_met: Callable[[], bool], seconds: float, label: str | None) -> None:

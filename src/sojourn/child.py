@@ -11,6 +11,7 @@ from temporalio.exceptions import ApplicationError, ChildWorkflowError
 with workflow.unsafe.imports_passed_through():
     from pydantic import BaseModel, ValidationError
 
+    from sojourn.agent import chat_ids
     from sojourn.agent.start import Start
     from sojourn.core import contracts
     from sojourn.core.errors import Refused, SojournError
@@ -85,6 +86,7 @@ async def _start(
             raise Refused(f"it takes no {', '.join(sorted(unknown))}")
         given = Start(message, id=id, **fields)
         session = given.as_input(agent, {"message": message, "by": head(parent, 255)})
+        chat_ids.require_own(given.id or parent, session.owner, session.by)
     except SojournError as problem:
         raise ApplicationError(f"run_agent: {problem}", type=Refused.__name__, non_retryable=True) from None
     return await workflow.start_child_workflow(

@@ -187,6 +187,23 @@ def test_a_message_that_comes_as_a_handoff_fails_is_read_by_the_session_itself(v
     assert "could not start" in desk.model.result(0).text
 
 
+def test_a_message_that_is_too_late_for_the_successor_is_kept_for_a_fork(virtual, desk):
+    specialist = desk.agent(say("Taken over."), name="specialist")
+
+    async def slow(event):
+        if (event.kind, event.boundary.agent) == ("close", "desk"):
+            await desk.release.wait()
+
+    script = call("handoff", agent="specialist", task="Yours."), say("Heard.")
+    session = virtual.start(desk.agent(*script, handoffs=[specialist], hooks=[slow]))
+    successor = virtual.until(lambda: session.workflow.state.closing.ending and session.workflow.state.family.successor)
+    virtual.session(successor).result()
+    session.send("Mind the gap.")
+    desk.release.set()
+    assert session.result().stop_reason == "handed_off"
+    assert [event.content.text for event in events(session, "message")] == ["Mind the gap."]
+
+
 def test_a_stop_that_comes_as_a_handoff_closes_the_session_reaches_the_successor(virtual, desk):
     specialist = desk.agent(call("ask_person", question="Well?"), name="specialist")
     session = virtual.start(desk.agent(call("handoff", agent="specialist", task="Yours."), handoffs=[specialist]))

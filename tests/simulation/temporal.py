@@ -210,8 +210,10 @@ class Workflow:
             case actions.Signal():
                 yield from self._round_trip()
                 payload = action.payload.model_dump(mode="json", exclude_none=True)
-                temporal.workflows[action.session].signal(action.name, payload)
+                was_open = (other := temporal.workflows[action.session]).open
+                other.signal(action.name, payload)
                 yield from self._round_trip()
+                return None if was_open else actions.Failed("lost", "Workflow execution already completed")
             case actions.Publish():
                 self.published = status_of(self.state)
                 if self.published.pending:

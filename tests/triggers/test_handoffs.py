@@ -1,11 +1,14 @@
 """A thread whose session has handed off."""
 
+import threading
+
 import pytest
 
 from sojourn import File, Start, Workspace
 from sojourn.sessions.runs import Runs
 from sojourn.testing import call, say
 from tests.sessions.conftest import desk
+from tests.sessions.support import eventually
 from tests.triggers.support import heard
 
 __all__ = ["desk"]
@@ -109,3 +112,37 @@ def test_an_erased_successors_id_may_be_another_owners(stage, desk, name, delive
     last.pending()
     assert deliver("<two>") == (name, "continued")
     assert stage.session(name).result().finished and '{"amount": 3}' not in desk.prompt
+
+
+def test_an_event_that_is_too_late_for_the_successor_is_answered_with_the_next(stage, desk, name, deliver):
+    release = threading.Event()
+
+    def slow(event):
+        if (event.kind, event.boundary.agent) == ("close", "desk"):
+            release.wait()
+
+    heir = desk.agent(NOTED, name="heir")
+    stage.serve(desk.agent(call("handoff", agent="heir", task="Yours."), NOTED, handoffs=[heir], hooks=[slow]))
+    deliver("<one>")
+    journal = stage.session(name).status().journal
+    card = eventually(stage, lambda: stage.sessions.cards.successor_of(journal))
+    stage.session(card.journal.session).result()
+    assert deliver("<two>") == (name, "sent")
+    release.set()
+    stage.session(name).result()
+    deliver("<three>")
+    assert stage.session(name).result().finished
+    assert [desk.prompt.count(text) for text in ("<two>", "<three>")] == [1, 1]
+
+
+def test_a_fork_is_told_what_a_successor_did_in_its_later_sessions(stage, desk, name, deliver):
+    heir = desk.agent(call("charge", amount=1), NOTED, call("charge", amount=2), NOTED, name="heir")
+    stage.serve(desk.agent(call("handoff", agent="heir", task="Yours."), NOTED, handoffs=[heir]))
+    deliver("<one>")
+    successor = stage.session(stage.session(name).result().successor)
+    successor.result()
+    more = Start("More.", id=successor.id, owner="acme", if_closed="continue")
+    stage.run(stage.sessions.deliver("heir", more, event_id="more"))
+    successor.result()
+    assert stage.session(stage.run(stage.sessions.fork(name))).result().finished
+    assert [desk.prompt.count(f'- charge {{"amount": {amount}}}: done') for amount in (1, 2)] == [1, 1]

@@ -10,6 +10,7 @@ from moto.server import ThreadedMotoServer
 
 from sojourn import Complete, Sqs, Start, TriggerEvent, Unavailable
 from sojourn.agent.app import App
+from sojourn.core.errors import SessionBusy
 from sojourn.testing import call, say
 from sojourn.triggers.envelopes import unwrap
 from sojourn.triggers.running import triggering
@@ -168,6 +169,23 @@ def test_a_message_stays_until_temporal_has_it(aws, stage, poll, name, monkeypat
 
     assert sizes == [1, 1, 1]
     assert stage.run(stage.sessions.published(f"{name}:{id}")).state == "running"
+
+
+def test_a_session_that_is_busy_holds_up_no_other_message(aws, stage, poll, name, monkeypatch):
+    queue, deliver = Queue(aws, name, VisibilityTimeout="300"), stage.sessions.deliver
+    queue.send('"held"')
+    other = queue.send("{}")
+
+    async def closing(agent, start, **options):
+        if "held" in start.message:
+            raise SessionBusy("It is closing.")
+        return await deliver(agent, start, **options)
+
+    monkeypatch.setattr(stage.sessions, "deliver", closing)
+    poll(queue.url)
+    soon(stage, lambda: queue.size() == 1)
+
+    assert stage.run(stage.sessions.published(f"{name}:{other}")).state == "running"
 
 
 def test_a_queue_that_is_missing_is_logged_and_tried_again(aws, stage, poll, name, caplog):

@@ -10,7 +10,19 @@ from sojourn.testing import Fault, ScriptedModel, call, say, together
 from sojourn.testing.stage import Stage
 from tests.web.office import HOSTILE, LONG_REPLY, TOKENS, Office
 
-AGENTS = ["desk", "echo", "buyer", "typist", "flaky", "reviewed", "guarded", "front", "limited", "illustrator"]
+AGENTS = [
+    "desk",
+    "echo",
+    "buyer",
+    "typist",
+    "flaky",
+    "reviewed",
+    "guarded",
+    "front",
+    "limited",
+    "illustrator",
+    "censor",
+]
 ROLES = {
     "operator": {"operator": True},
     "controller": {"groups": ["finance"]},
@@ -82,7 +94,8 @@ class Shop(Office):
             agent("flaky", say(LONG_REPLY, seconds=2, faults=[Fault.dropped()])),
             agent("reviewed", say(f"It has a {MARGIN}.", seconds=1), say("It is fair."), review=Approval()),
             agent("guarded", say(f"It has a {MARGIN}.", seconds=1), say("It is fair."), hooks=[no_margins]),
-            agent("front", *passing, subagents=[analyst], handoffs=[echo]),
+            agent("front", *passing, subagents=[analyst], handoffs=[echo], limits=Limits(usd=2, steps=9)),
+            agent("censor", passing[1], handoffs=[echo], hooks=[no_margins]),
             agent("limited", call(look_up), say("Finished."), limits=Limits(steps=1)),
             agent("illustrator", illustrated),
         ]

@@ -156,6 +156,18 @@ def test_a_user_follows_a_handoff_and_never_sees_a_subagent(shop, user):
     assert user.post(f"{api(successor)}/message", json={"text": "More."}).is_success
     successor.result()
     assert said(user, successor) == [("reply", "First answer."), ("start", "More."), ("reply", "Second answer.")]
+    assert (successor.status().limits.usd, successor.status().limits.steps) == (2, 9)
+    assert f"goes on in {successor.id}; stop it there" in user.post(f"{api(session)}/stop", json={}).text
+
+
+@pytest.mark.parametrize("agent", ["censor", "front"], ids=["blocked", "erased"])
+def test_a_successor_with_nothing_to_carry_on_from_takes_no_message(shop, user, agent):
+    successor = shop.stage.session(shop.chat(agent).result().successor)
+    run = successor.result().run
+    if agent == "front":
+        shop.stage.run(shop.stage.sessions.erase(successor.id, by="privacy"))
+    assert "has ended; start a new one" in user.post(f"{api(successor)}/message", json={"text": "Pay me."}).text
+    assert [card.journal.run for card in shop.stage.run(shop.stage.sessions.cards.of(successor.id))] == [run]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from sojourn import Identity
+from sojourn import Batch, Identity, Start
 from sojourn.core.errors import AppError, Refused
 from tests.sessions.support import eventually
 from tests.web.office import api, page_of
@@ -207,6 +207,9 @@ def test_a_users_list_has_each_of_their_chats_once(shop):
 
 
 def test_nobody_else_can_start_a_session_that_would_pass_for_a_users(shop, waiting):
+    for batch in (Batch([Start("Hi.", id=f"{waiting[0].id}0")]), Batch([Start("Hi.")], id=f"{waiting[0].id}0")):
+        with pytest.raises(Refused, match="kept for users' chats"):
+            shop.stage.run(shop.stage.sessions.batch("echo", batch))
     with pytest.raises(Refused, match="kept for users' chats"):
         shop.start("echo", id=waiting[0].id + "0", by="someone")
 

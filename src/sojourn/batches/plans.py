@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pydantic import TypeAdapter
 
-from sojourn.agent import checks
+from sojourn.agent import chat_ids, checks
 from sojourn.agent.batch import Batch
 from sojourn.agent.uploads import inline_or_upload
 from sojourn.core.batches import BatchStatus, Progress
@@ -135,6 +135,7 @@ def _pages(id: str, agent: str, batch: Batch, by: str | None) -> Iterator[tuple[
             message = inline_or_upload(start.message, start.files)
             text, upload = ("to come", message) if isinstance(message, Upload) else (message, None)
             given = start.as_input(agent, {"message": text, "by": by})
+            chat_ids.require_own(start.id or id, given.owner, by)
         except Refused as problem:
             raise Refused(f"start {number + 1} of the batch: {problem}") from None
         given.batch = membership

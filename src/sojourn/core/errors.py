@@ -19,3 +19,7 @@ class NotFound(SojournError):
 
 class Unavailable(SojournError):
     """Temporal or the store cannot be reached just now. Trying again later is safe."""
+
+
+class SessionBusy(Unavailable):
+    """Only this one session cannot take it just now."""

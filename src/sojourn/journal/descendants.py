@@ -13,6 +13,7 @@ from sojourn.core.window.view import Effects, View, effects_so_far
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.checkpoints import end_of
 from sojourn.journal.journal import Journal
+from sojourn.store import Store
 
 
 @dataclass
@@ -33,8 +34,10 @@ async def descendants_of(journal: Journal, view: View) -> Descendants:
     try:
         found.effects.append(Effects([], 0, await _suspects_below(journal, view)))
         while card := await _successor(journal, view):
-            journal = Journal(journal.store, card.journal)
-            opened, view = await journal.view(0, 1), await _last_window(journal, card)
+            opened = await Journal(journal.store, card.journal).view(0, 1)
+            while continuation := await _continuation(journal.store, card):
+                card = continuation
+            view = await _last_window(journal := Journal(journal.store, card.journal), card)
             found.effects.append(effects_so_far(view).after(opened.brief.effect_count))
             found.boundary = view.boundary
             if card.closed_at and card.stop_reason != "handed_off":
@@ -60,6 +63,16 @@ async def _successor(journal: Journal, view: View) -> Card | None:
     handing_off = any(packet.tool == "handoff" for packet in view.in_step(Dispatched))
     card = await Cards(journal.store).successor_of(journal.name) if handing_off else None
     return None if card is None or card.erased_at else card
+
+
+async def _continuation(store: Store, card: Card) -> Card | None:
+    """The next session of its thread, which began with all of its side effects. One that was blocked is passed over."""
+    for later in reversed(await Cards(store).started_from(card.journal)):
+        if later.journal.session == card.journal.session and not later.erased_at:
+            started = (await Journal(store, later.journal).read(0)).event
+            if isinstance(started, Started) and not started.blocked:
+                return later
+    return None
 
 
 async def _suspects_below(journal: Journal, view: View) -> frozenset[str]:

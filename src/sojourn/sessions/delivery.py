@@ -21,7 +21,7 @@ from temporalio.common import RawValue
 
 from sojourn.agent.start import Start
 from sojourn.core import contracts
-from sojourn.core.errors import NotFound, Refused, Unavailable
+from sojourn.core.errors import NotFound, Refused, SessionBusy
 from sojourn.core.inputs import JournalId, SessionInput
 from sojourn.core.operations import SendMessage
 from sojourn.core.text import clean, fingerprint
@@ -72,7 +72,7 @@ async def deliver(backend: Backend, agent: str, start: Start, event_id: str, by:
             recipient, outcome = await _send_or_start(backend, session, latest, successor, start, given)
             await threads.take(event, recipient)
             return Delivery(recipient.session, outcome)
-    raise Unavailable(f"Session {session} kept changing while the event was delivered; deliver it again.")
+    raise SessionBusy(f"Session {session} kept changing while the event was delivered; deliver it again.")
 
 
 async def _latest_session(backend: Backend, session: str) -> _LatestSession | None:
@@ -109,7 +109,7 @@ async def _until_closed(backend: Backend, run: Run) -> None:
             with suppress(WorkflowFailureError, NotFound), temporal_errors(run.id):
                 await backend.client.get_workflow_handle(run.id, run_id=run.run_id, result_type=RawValue).result()
     except TimeoutError:
-        raise Unavailable(f"Session {run.id} is closing; deliver the event again once it has.") from None
+        raise SessionBusy(f"Session {run.id} is closing; deliver the event again once it has.") from None
 
 
 async def _send_or_start(

@@ -11,7 +11,7 @@ from temporalio.exceptions import FailureError
 
 from sojourn.core import contracts
 from sojourn.core.entries import Unreadable
-from sojourn.core.errors import NotFound, Refused, Unavailable
+from sojourn.core.errors import NotFound, Refused, SessionBusy
 from sojourn.core.held import Forecast, HeldSignal
 from sojourn.core.history import FULL, HistorySize, has_room
 from sojourn.core.operations import (
@@ -50,7 +50,7 @@ class Closed(Refused):
     """The session has closed, so it takes no more operations."""
 
 
-class HistoryFull(Unavailable):
+class HistoryFull(SessionBusy):
     """Unlike after other kinds of Unavailable, the session certainly did not get the operation."""
 
 

@@ -11,6 +11,7 @@ from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from sojourn.agent import chat_ids
 from sojourn.core import contracts, visibility
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.inputs import WORKFLOW_TYPE, JournalId, Origin, SessionInput
@@ -19,7 +20,6 @@ from sojourn.core.text import label
 from sojourn.journal.cards import Cards
 from sojourn.journal.checkpoints import end_of
 from sojourn.runtime.attributes import register_search_attributes
-from sojourn.sessions import chat_ids
 from sojourn.sessions.backend import Backend, describe, query_status, temporal_errors
 from sojourn.sessions.statuses import forecast
 

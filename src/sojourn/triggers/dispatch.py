@@ -11,7 +11,7 @@ from sojourn.agent.calling import call
 from sojourn.agent.later import Complete
 from sojourn.agent.start import Start
 from sojourn.agent.triggers import EventTrigger, Handling, TriggerEvent
-from sojourn.core.errors import Refused, SojournError, Unavailable
+from sojourn.core.errors import Refused, SessionBusy, SojournError, Unavailable
 from sojourn.core.text import fingerprint, line
 from sojourn.core.wire import explain
 from sojourn.journal.mailbox import Gone
@@ -52,7 +52,7 @@ async def dispatch(
         return None
     except TimeoutError:
         raise Unavailable(f"Temporal or the store did not answer in {DELIVERY_SECONDS}s; try again.") from None
-    except Refused:
+    except (Refused, SessionBusy):
         raise
     except SojournError as error:
         raise Unavailable(str(error)) from None

@@ -12,7 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoRegionError
 
 from sojourn.agent.calling import call
 from sojourn.agent.triggers import Sqs, TriggerEvent
-from sojourn.core.errors import AppError, Refused, Unavailable
+from sojourn.core.errors import AppError, Refused, SessionBusy, Unavailable
 from sojourn.core.text import line
 from sojourn.sessions.client import Sessions
 from sojourn.triggers.dispatch import dispatch
@@ -94,6 +94,8 @@ class Poller:
             try:
                 await dispatch(self._sessions, self._agent, self._trigger, event, self._secrets)
                 return True
+            except SessionBusy as problem:
+                return self._leave(whole, problem)
             except Unavailable as problem:
                 logger.warning("%s is holding message %s: %s", self._trigger.actor, whole.id, problem)
                 await asyncio.sleep(next(pauses))
@@ -101,7 +103,7 @@ class Poller:
                 return self._leave(whole, problem)
 
     def _leave(self, message: TriggerEvent, problem: Exception) -> bool:
-        trace = None if isinstance(problem, Refused) else problem
+        trace = None if isinstance(problem, Refused | SessionBusy) else problem
         logger.error("%s left message %s for redrive: %s", self._trigger.actor, message.id, problem, exc_info=trace)
         return False
 

@@ -5,18 +5,22 @@ import secrets
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
+from sojourn.agent import chat_ids
+from sojourn.agent.agent import Agent
 from sojourn.agent.app import App
 from sojourn.agent.files import File
 from sojourn.agent.start import Start
 from sojourn.agent.uploads import BadFiles, inline_or_upload
 from sojourn.core.errors import NotFound, Refused
+from sojourn.core.limits import Limits
 from sojourn.core.operations import Operation, SendMessage
 from sojourn.core.status import Status
 from sojourn.core.wire import parse
 from sojourn.journal.threads import Threads, message_id
-from sojourn.sessions import attachments, chat_ids, conversation, repeats, statuses
+from sojourn.sessions import attachments, conversation, repeats, statuses
 from sojourn.sessions.backend import is_polled
 from sojourn.sessions.client import Sessions
 from sojourn.sessions.conversation import ChatPage, ChatStatus, ChatUpdate, Conversation
@@ -50,10 +54,11 @@ class Chats:
                 chain = [found.published]
                 while chain[-1].id != session and (successor := chain[-1].successor):
                     chain.append(await self._sessions.published(successor))
-                if chain[-1].id == session:
-                    rules = Conversation.with_last_of([self._app.agents.get(status.agent) for status in chain])
-                    may_send = chain[0].agent in self.agents
-                    return Chat(self._sessions, chain[-1], self.identity, rules, self._owner, may_send)
+                # A successor has no owner until it has opened. Once it is erased, its id may be another owner's.
+                if chain[-1].id == session and all(status.owner in (None, self._owner) for status in chain):
+                    agents = [self._app.agents.get(status.agent) for status in chain]
+                    rules, may_send = Conversation.with_last_of(agents), chain[0].agent in self.agents
+                    return Chat(self._sessions, chain[-1], self.identity, rules, self._owner, may_send, _limits(agents))
         raise no_such_session(session)
 
     async def page(self, *, id: str | None = None, after: str | None = None, **options: Any) -> Page[ChatStatus]:
@@ -117,6 +122,7 @@ class Chat:
     _owner: str
     _may_send: bool
     """False once the agent that it began with is no longer one of the user's."""
+    _limits: Limits | None
 
     @property
     def id(self) -> str:
@@ -170,6 +176,8 @@ class Chat:
         try:
             return await self._sessions.operate(self.id, kind, by=self.identity.name, **fields)
         except Refused:  # Its words are for an operator.
+            if successor := self._published.successor:
+                raise Refused(f"This conversation goes on in {successor}; stop it there.") from None
             raise Refused("There is nothing to stop: the agent has already finished, or been stopped.") from None
 
     async def _send(
@@ -182,7 +190,15 @@ class Chat:
         event = f"{self.id}/{id or repeats.bound(token, text, files=files) or secrets.token_hex(16)}"
         with checking_input():
             inline_or_upload(text, files)
-            start = Start(text, id=self.id, owner=self._owner, files=files, if_running="send", if_closed="continue")
+            start = Start(
+                text,
+                id=self.id,
+                owner=self._owner,
+                files=files,
+                if_running="send",
+                if_closed="continue",
+                limits=self._limits,
+            )
         if await Threads(self._sessions.store).taker(known_as := message_id(agent, event)):
             return True
         status = self._published
@@ -214,6 +230,16 @@ def _without_hint() -> Iterator[None]:
         raise BadFiles(str(problem).removesuffix(WORKSPACE_HINT)) from None
 
 
+def _limits(agents: Sequence[Agent | None]) -> Limits | None:
+    """For each turn with the last of them, which has no more than those that handed off to it."""
+    each = [agent.limits.spelled_out() for agent in reversed(agents) if agent]
+    return reduce(Limits.within, each) if len(each) > 1 else None
+
+
 def _is_continued(closed: Status) -> bool:
-    """By a message: if it finished or turned its own message down, and not if it was stopped, failed or met a limit."""
-    return closed.finished or (closed.stop_reason == "refused" and not closed.steps)
+    """By a message: if it finished or turned its own message down, and not if it was stopped, failed or met a limit.
+
+    Nor if it is a successor that was refused or erased, whose agent would start afresh without the first one's hooks.
+    """
+    turned_down = closed.stop_reason == "refused" and not (closed.steps or closed.parent)
+    return closed.owner is not None and (closed.finished or turned_down)

@@ -27,7 +27,7 @@ def nothing() -> None:
 
 @dataclass(frozen=True)
 class Failed:
-    """An outcome: the activity gave no result, or the child did not start."""
+    """An outcome: the activity gave no result, the child did not start, or the signal reached nobody."""
 
     cause: Literal["lost", "not_ready", "store_down", "fatal"]
     detail: str
@@ -105,6 +105,8 @@ class Signal:
     name: str
     payload: Wire
     then: Then
+    if_closed: Then = nothing
+    """Comes first, if the signal reached nobody."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ Temporal cancels a run's children when it ends, even by continuing as new, and m
 detached subagent finds out whom a cancel is from, and ignores its parent's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Literal
@@ -15,7 +16,7 @@ from typing import Literal
 from sojourn.core.contracts import CHECK_CANCEL, CHECK_SESSION, CancelOrigin, SessionClosed, SessionOpen, SessionOutcome
 from sojourn.core.inputs import JournalId, Origin, SessionInput
 from sojourn.core.limits import Allowance, Limits
-from sojourn.core.operations import SendMessage, SetLimits, Stop
+from sojourn.core.operations import Operation, SendMessage, SetLimits, Stop
 from sojourn.core.reports import report_of
 from sojourn.core.session import calls, operations, pacing
 from sojourn.core.session.actions import (
@@ -57,9 +58,7 @@ def start_successor(state: State, call: Call, successor: Link) -> Action:
         if isinstance(started, Failed):
             state.family.successor = state.run.successor = None
             _could_not_start(state, call, started)
-            for message in successor.relays:
-                if isinstance(message, SendMessage):
-                    operations.receive(state, message)
+            _take_back(state, successor.relays)
         else:
             successor.run = started
             calls.conclude(state, call, "ok", f"Handed off to {call.agent}.", child=successor.session)
@@ -114,7 +113,8 @@ def next_for_family(state: State) -> Action:
         return _check_cancel(state)
     if successor and successor.run:
         if successor.sending:
-            return _send(successor)
+            sending = [] if state.run.format_1 else [successor.sending]
+            return replace(_send(successor), if_closed=partial(_take_back, state, sending))
         return Wait(lambda: successor.relays, then=lambda: setattr(successor, "sending", successor.relays.pop(0)))
     if parent and not pacing.interrupted(state):
         return _poll(state, parent, lambda: pacing.interrupted(state) or doubts_cancel(state), take)
@@ -203,7 +203,14 @@ def _take_news(state: State, call: Call, child: Link) -> None:
         child.stopping, child.sending = True, Stop(by=by, note=why)
 
 
-def _send(child: Link) -> Action:
+def _take_back(state: State, relays: Sequence[Operation]) -> None:
+    """Messages that no successor took stay in this journal, for this session or a fork to answer."""
+    for message in relays:
+        if isinstance(message, SendMessage):
+            operations.receive(state, message)
+
+
+def _send(child: Link) -> Signal:
     assert child.sending is not None
     return Signal(child.session, child.sending.name, child.sending, partial(setattr, child, "sending", None))
 

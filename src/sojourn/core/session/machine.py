@@ -14,7 +14,7 @@ from sojourn.core.history import HistorySize
 from sojourn.core.inputs import JournalId, SessionInput
 from sojourn.core.limits import Limits
 from sojourn.core.session import clock, closing, family, jobs, journal, operations, queueing, status, work
-from sojourn.core.session.actions import Action, AwaitChild, Lane, RunActivity, StartChild
+from sojourn.core.session.actions import Action, AwaitChild, Failed, Lane, RunActivity, Signal, StartChild
 from sojourn.core.session.state import Carried, Run, State
 from sojourn.core.text import clean, line
 from sojourn.core.wire import parse
@@ -59,6 +59,9 @@ def finish(state: State, lane: Lane, action: Action, outcome: Any = None) -> Non
             jobs.finish(state, lane, outcome)
         case StartChild() | AwaitChild():
             action.then(outcome)
+        case Signal() if isinstance(outcome, Failed):
+            action.if_closed()
+            action.then()
         case _:
             action.then()
 
