@@ -164,7 +164,8 @@ class CallChecker:
         # Nobody is asked about a call that a hook would refuse anyway.
         if (running or gate) and self.hooks:
             details = {"tool": tool.name, "arguments": tool.validate(call.arguments)}
-            if objection := await self.hooks.guard("before_tool", call.idempotency_key, **details):
+            about = [call.idempotency_key, call.arguments] if call.editor else call.idempotency_key
+            if objection := await self.hooks.guard("before_tool", about, **details):
                 raise Refused(f"This call was blocked: {objection}")
         return gate
 

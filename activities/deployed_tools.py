@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from sojourn.agent.agent import Agent
 from sojourn.agent.tools import BaseTool, ToolSource
-from sojourn.core.boundary import MAX_DEPTH, MAX_HANDOFFS, Boundary, MemoryRule, Rules, ToolRule
+from sojourn.core.boundary import MAX_DEPTH, MAX_HANDOFFS, Boundary, CallEffect, MemoryRule, Rules, ToolRule
 from sojourn.core.brief import Brief, Opening
 from sojourn.core.errors import Unavailable
+from sojourn.core.events import Returned
 from sojourn.core.schemas import standard
 from sojourn.core.window import openings, prompts
 from sojourn.core.window.view import View
@@ -78,6 +79,12 @@ class DeployedTools:
         same = (shown := offered.get("input_schema")) == schema or shown == self._redactor.json(schema)
         return deployed is None or not same
 
+    def changed_effects(self, names: Sequence[str]) -> dict[str, CallEffect]:
+        """Those that are not as the window's rules say. No server is reached."""
+        frozen = {name: rule.effect for name in names if (rule := self._boundary.rules.tools.get(name))}
+        tools = [tool for name in names if (tool := self._local.get(name)) and not tool.built_in]
+        return {tool.name: tool.effect for tool in tools if tool.effect != frozen.get(tool.name)}
+
     async def window_setup(self, reports: bool) -> WindowSetup:
         agent, tools = self._agent, await self._all(refresh=True)
         output = agent.output_for(reports=reports)
@@ -122,6 +129,22 @@ class DeployedTools:
                     raise NotReady(self._redactor.text(str(error))) from None
                 tools |= {tool.name: tool for tool in found}
         return tools
+
+
+def outdated_tools(deployment: Deployment, view: View) -> list[str]:
+    """Those that a call has found changed, and those that no call could find so.
+
+    The API runs a server tool itself, and the model cannot call the tools of a workspace that it is not offered.
+    """
+    agent, rules = deployment.agent(view.boundary.agent), view.boundary.rules
+    names = {result.tool for result in view.in_step(Returned) if result.outdated}
+    ours = {*rules.tools, *([MemoryTool.name] if rules.memory else [])}
+    if offered := [tool for tool in view.opening.tools if "type" in tool and tool.get("name") not in ours]:
+        declared = [_loaded(deployment.redactor.json(tool)) for tool in agent.tools if isinstance(tool, dict)]
+        names |= {str(tool.get("name", tool["type"])) for tool in offered if _loaded(tool) not in declared}
+    if deployment.runs_workspace(agent) and not rules.workspace:
+        names |= {Bash.name, Editor.name}
+    return sorted(names)
 
 
 def _built_ins(agent: Agent, boundary: Boundary) -> list[BaseTool]:

@@ -79,8 +79,9 @@ class Deployment:
 
     def hooks(self, boundary: Boundary) -> list[Hook]:
         """The agent's own, and those of every agent that it works for."""
-        agents = map(self.agent, boundary.lineage)
-        return list({id(hook): hook for agent in agents for hook in agent.hooks}.values())
+        hooks = (hook for name in boundary.lineage for hook in self.agent(name).hooks)
+        # A method is bound anew each time that it is named.
+        return list({hook if inspect.isroutine(hook) else id(hook): hook for hook in hooks}.values())
 
     def has_hooks(self, boundary: Boundary) -> bool | None:
         """Unlike `hooks`, this does not need the agents, so a session whose agent is gone can still close."""

@@ -1,5 +1,6 @@
 """Running a team's hooks: guardrails, which fail closed, and notifications, which never fail the session."""
 
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
@@ -21,6 +22,7 @@ from sojourn.journal.restore import restore
 
 from .app_code import RULE_SECONDS, call_app
 from .deployment import Deployment
+from .outputs import output_in
 from .slots import SlotWriter
 from .window_cache import CachedJournal
 
@@ -68,11 +70,23 @@ async def notify_hooks(deployment: Deployment, writer: SlotWriter, task: NotifyT
     journal = CachedJournal(writer.journal, deployment.windows)
     entry = await journal.read(task.slot.position)
     details = {"status": await restore(journal, task.status)} | await _details(journal, writer.view, entry, task.status)
+    if isinstance(entry.event, Replied) and task.status.reply_entry != entry.position:
+        details["status"] = _as_after(deployment, writer.view, entry, entry.event.text, details["status"])
     writer.move_past(entry)
     # A copy, so that a hook cannot change what the cache holds.
     if not await Hooks(deployment, journal.name.run, writer.boundary).notify(id=entry.link[:32], **deepcopy(details)):
         raise ApplicationError("A hook failed; the worker's log has the cause.")
     return Wire()
+
+
+def _as_after(deployment: Deployment, view: View, entry: Entry, reply: str, status: Status) -> Status:
+    """With the reply and the output of that turn, which the session has since gone past."""
+    model, output = deployment.agent(status.agent).output_for(reports=view.opening.brief.reports), None
+    with suppress(Exception):  # A deploy has changed the type.
+        output = output_in(reply, model) if model else None
+    return status.model_copy(
+        update={"reply": reply, "output": output, "reply_entry": entry.position, "whole_output": None}
+    )
 
 
 def is_notified(entry: Entry) -> bool:
@@ -112,6 +126,7 @@ async def _details(journal: Journal, view: View, entry: Entry, status: Status) -
 async def _request(journal: Journal, view: View, event: Requested, status: Status) -> Json:
     boundary = view.boundary
     pending = Pending.model_validate(dict(boundary) | dict(event.request) | {"session": status.id})
+    [pending] = status.model_copy(update={"pending": [pending]}).within_deadline().pending
     if pending.whole:
         pending.arguments, pending.whole = await journal.fetch(pending.whole), None
     return {"request": pending, "tool": pending.tool, "arguments": pending.arguments}

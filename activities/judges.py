@@ -19,8 +19,8 @@ from .app_code import call_app
 from .content import Redactor
 from .deployment import Deployment
 from .model_request import Prompt, ask_model, failed, fill_or_seal
+from .outputs import unfenced
 from .slots import SlotWriter
-from .step import unfenced
 from .workspaces.handle import opened_if_any
 
 CHECK_SECONDS = 1_800
@@ -88,6 +88,8 @@ async def _run_command(
     async with opened_if_any(deployment, writer) as workspace:
         if workspace is None:  # A deploy has just added it, and the next step sets it up.
             return Judged(purpose=task.purpose, met=False, feedback="The goal now has a check. Go over your work.")
+        # It may run what the model wrote, and nobody is asked about it.
+        workspace.is_offline = workspace.declared.approval is not None
         await workspace.sandbox()
         await writer.begin()
         try:

@@ -54,7 +54,7 @@ class Response:
 
     message: Json
     spend: Spend
-    fallback: str | None
+    choice: Choice
 
     @property
     def model(self) -> str:
@@ -102,9 +102,12 @@ async def ask_model(
     deployment: Deployment, writer: SlotWriter, task: ModelTask, prompt: Prompt
 ) -> Response | ModelFailed:
     view, agent = writer.view, deployment.agent(writer.view.boundary.agent)
+    if task.allowance.usd is not None and (unpriced := agent.unpriced) and not task.seal:  # Since a deploy.
+        problem = f"No price is known for {unpriced.name!r}, so this session's dollar limit cannot be kept"
+        return failed(task, "fault", f"{problem}; {agent.price_remedy(unpriced)}, or lift the limit.")
     choice = choose(agent, task, view)
     model, tokens = choice.model, prompt.most_tokens
-    if prompt.is_window and choice.fallback != view.last_fallback:
+    if prompt.is_window and view.measured_by not in (None, model.name):
         tokens += view.recount_tokens
     reservation = reservation_for(agent, model, task, tokens)
     thinking_tokens = (model.fields.get("thinking") or {}).get("budget_tokens", 0)
@@ -152,7 +155,7 @@ async def _send(
     spend = spend_of(model, message["usage"]) if message else None
     if message and spend and message.get("stop_reason"):
         if (failure := _failure_in(message, reservation)) is None:
-            return Response(message, spend, choice.fallback)
+            return Response(message, spend, choice)
         failure, spend = choice.after(failure), None if _is_unbilled_refusal(message) else spend
     else:
         failure = classify(error) if error else ModelFailure(cause="transient", detail="The stream ended early.")

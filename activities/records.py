@@ -6,8 +6,8 @@ from sojourn.agent.rules import Window
 from sojourn.core.brief import Content
 from sojourn.core.contracts import Receipt, RecordReceipts, RecordTask
 from sojourn.core.errors import Refused
-from sojourn.core.events import Event, Ignored, Notice, Received, Returned
-from sojourn.core.reports import with_obstacles
+from sojourn.core.events import Dispatched, Event, Ignored, Notice, Received, Returned
+from sojourn.core.reports import amended
 from sojourn.core.window import prompts
 from sojourn.journal.descendants import effects_of_subagent
 from sojourn.journal.threads import Threads
@@ -46,7 +46,7 @@ async def record(deployment: Deployment, writer: SlotWriter, task: RecordTask) -
 
 async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> Event:
     if isinstance(event, Returned) and event.child and event.status == "stopped":
-        event = await _with_effects(writer, event, event.child)
+        event = await _stopped_early(deployment, writer, event, event.child)
     if deployment.redactor.secrets:
         free_text = deployment.redactor.json(event.model_dump(include=_FREE_TEXT))
         event = event.model_validate(dict(event) | free_text)
@@ -80,12 +80,15 @@ async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> 
     return Received(by=event.by, id=event.id, content=await fitted_message(writer, content, agent))
 
 
-async def _with_effects(writer: SlotWriter, report: Returned, subagent: str) -> Returned:
-    """A subagent that stopped early has not said what it did, and its parent might have that done again."""
+async def _stopped_early(deployment: Deployment, writer: SlotWriter, report: Returned, subagent: str) -> Returned:
+    """It has not said what it did, so its parent might have that done again. Nor has its reply passed any review."""
     made, suspects = await effects_of_subagent(writer.journal, subagent), set(report.suspects or ())
     said = [prompts.UNREADABLE_DESCENDANT]
     if made:
         said = prompts.effect_lines("Before that, it made these calls.", made.latest, made.count)
         suspects |= made.suspects
-    content = Content(text=with_obstacles(report.content.text, said))
+    agents = [
+        deployment.app.agents.get(each.agent) for each in writer.view.in_step(Dispatched) if each.call == report.call
+    ]
+    content = Content(text=amended(report.content.text, said, keep_findings=all(a and not a.review for a in agents)))
     return report.model_copy(update={"content": content, "suspects": sorted(suspects) or None})

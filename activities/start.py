@@ -248,7 +248,13 @@ def _from_checkpoint(
 ) -> tuple[Brief, list[openings.Part]]:
     """The source's window as it was then, under its boundary as it is now."""
     brief, parts = openings.gone_back(
-        then.view, source, "forked", clean=origin.clean, later=later.effects, successor=later.boundary
+        then.view,
+        source,
+        "forked",
+        clean=origin.clean,
+        later=later.effects,
+        successor=later.boundary,
+        keeps_files=bool(agent.workspace),
     )
     if not later.is_whole:
         parts.append((prompts.section("notice", prompts.UNREADABLE_DESCENDANT), None))

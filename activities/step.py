@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 from pydantic import ValidationError
 
@@ -31,21 +32,23 @@ from sojourn.core.text import PREVIEW_BYTES, clean_json, clip, fingerprint, size
 from sojourn.core.window import prompts
 from sojourn.core.window.view import View, freshness
 from sojourn.core.wire import Json, explain
+from sojourn.core.workspace import Changes
 
 from .approvals import CallChecker, ToolCall, gate_for
 from .content import Redactor
+from .deployed_tools import DeployedTools, outdated_tools
 from .deployment import Deployment
 from .fallback import choose
 from .file_limits import FileLimits
 from .hooks import Hooks
 from .model_request import Prompt, Response, ask_model, failed, fill_or_seal, reservation_for
-from .slots import SlotWriter
+from .outputs import output_in
+from .slots import NotReady, SlotWriter
 from .workspaces.preparation import SetupFailed, catch_up
 
 USABLE_CONTEXT = 0.75
 """The rest of the model's context is room for one more step, and for the summary."""
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,200}")
-_FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.S | re.I)
 
 
 async def call_model(deployment: Deployment, writer: SlotWriter, task: ModelTask) -> StepOutcome:
@@ -76,12 +79,6 @@ async def call_model(deployment: Deployment, writer: SlotWriter, task: ModelTask
     return FinalReply(**dict(kept) | {"notify": deployment.has_hooks(writer.view.boundary)}, final=ending)
 
 
-def unfenced(text: str) -> str:
-    """Models asked for JSON alone sometimes put it in a code block all the same."""
-    fenced = None if text.lstrip().startswith(("{", "[")) else _FENCED.search(text)
-    return fenced[1] if fenced else text
-
-
 async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTask) -> Event:
     view, agent, redactor = writer.view, deployment.agent(writer.view.boundary.agent), deployment.redactor
     notices = [entry.event for entry in view.step or view.entries if isinstance(entry.event, Notice)]
@@ -98,13 +95,17 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
                     return caught_up
             except SetupFailed as problem:
                 return failed(task, "rejected", clip(str(problem), 2_000))
+        if not agent.workspace and view.workspace and (inputs := view.workspace.inputs):  # A deploy has removed it.
+            text, changes = prompts.inputs_lost(each.name for each in inputs), Changes(inputs=[i.blob for i in inputs])
+            return Notice(topic="workspace", text=text, changes=changes)
         now, (fresh, _) = deployment.now(), freshness(opening.brief, view.entries)
         if stale := [item for item in fresh if item.stale_at <= now]:
             return Notice(topic="stale", text=prompts.stale(stale), stale=[item.call for item in stale])
         if due := _due_for_compaction(agent, view, task):
             return due
-        if outdated := sorted({result.tool for result in view.in_step(Returned) if result.outdated}):
-            return failed(task, "old_tools", clip(f"A deploy has removed or changed {', '.join(outdated)}.", 1_000))
+        # Once a step, since the workers of a rollout may disagree.
+        if "old_tools" not in (task.tries or {}) and (outdated := outdated_tools(deployment, view)):
+            return failed(task, "old_tools", clip(f"A deploy has changed {', '.join(outdated)}.", 1_000))
         if transcript.has_files and await FileLimits.of(deployment, agent.name).trimmed(view, transcript.messages):
             return failed(task, "files", "The window has more files than one request can hold.")
     elif not task.seal and (choice := choose(agent, task, view)).fallback != view.last_fallback:
@@ -114,9 +115,13 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
     if isinstance(response, ModelFailed):
         return response
     try:
-        return _as_kept(view, task.slot, redactor, response)
+        reply = _as_kept(view, task.slot, redactor, response)
     except Refused as problem:
         return failed(task, "garbled", f"The reply could not be kept: {problem}.", response)
+    with suppress(NotReady):  # The reply has been paid for.
+        called = [call["name"] for call in reply.calls]
+        reply.effects = DeployedTools(deployment, view.boundary).changed_effects(called) or None
+    return reply
 
 
 def compaction_threshold(agent: Agent, task: ModelTask) -> int:
@@ -169,10 +174,11 @@ def _as_kept(view: View, slot: Slot, redactor: Redactor, response: Response) -> 
     token = ((message.get("stop_details") or {}).get("resumption") or {}).get("token")
     container = (message.get("container") or {}).get("id") or (view.carry or {}).get("container")
     carry = {"container": container, "resumption": token and {"type": "enabled", "token": token}}
-    measured, unmeasured = context_tokens(message)
+    (measured, unmeasured), asked = context_tokens(message), response.choice.model.name
     reply = Replied(
         model=response.model,
-        fallback=response.fallback,
+        fallback=response.choice.fallback,
+        first_model=None if response.choice.fallback or asked == response.model else asked,
         stop_reason=message["stop_reason"],
         blocks=blocks,
         spend=response.spend,
@@ -197,10 +203,10 @@ async def _end_of_turn(
     final = Final(text=clip(text, MAX_REPLY_BYTES))
     if model := agent.output_for(reports=writer.view.opening.brief.reports):
         try:
-            final.output = clean_json(model.model_validate_json(unfenced(text)).model_dump(mode="json", by_alias=True))
+            final.output = output_in(text, model)
         except ValidationError as error:
             return Rejection(cause="output", detail=explain(error))
-        except Exception as error:  # A team's own validator may raise anything.
+        except Exception as error:
             return Rejection(cause="output", detail=redactor.describe(error))
     if model is Report and not "".join([final.output["findings"], *final.output["obstacles_encountered"]]).strip():
         return Rejection(cause="empty", detail="the report has neither findings nor obstacles")

@@ -24,10 +24,14 @@ _ENDING = re.compile(r"(?<=\w{3})(ies|ing|ed|es|[esy])$")
 @built_in()
 async def find_tools(context: BuiltInContext, query: Annotated[str, Field(pattern=r"\S", max_length=500)]) -> Outcome:
     """You have more tools than are shown. Load those that best match a few keywords, or their names."""
-    deferred = [tool for tool in context.view.opening.tools if tool.get("defer_loading") and "name" in tool]
-    if found := best_matches(query, deferred):
+    offered = {tool["name"]: tool for tool in context.view.opening.tools if "name" in tool}
+    deferred = [name for name, tool in offered.items() if tool.get("defer_loading")]
+    if found := best_matches(query, [offered[name] for name in deferred]):
         return Outcome(Content(text=f"Loaded {', '.join(found)}."), fields={"found": found})
-    names = clip(", ".join(tool["name"] for tool in deferred), min(LISTED_BYTES, context.max_result_bytes))
+    carried = [offered[name] for name in context.view.opening.brief.found or () if name in offered]
+    if loaded := best_matches(query, carried):
+        return Outcome(Content(text=f"You already have {', '.join(loaded)}."))
+    names = clip(", ".join(deferred), min(LISTED_BYTES, context.max_result_bytes))
     return Outcome(Content(text=f"Nothing matches. The tools that can be loaded are: {names or 'none'}."))
 
 

@@ -57,6 +57,8 @@ class OpenWorkspace(WorkspaceHandle):
         self._ended = False
         self._lent: Path | None = None
         self._adopting = asyncio.Lock()
+        self.is_offline = False
+        """Whatever `hosts` it has."""
         self.skipped: list[str] = []
         """The pipes and sockets that `save` could not store."""
 
@@ -81,7 +83,8 @@ class OpenWorkspace(WorkspaceHandle):
                 ignore = declared.ignore and [*declared.ignore, *NEVER_IGNORED]
                 lease = deployment.workspaces.copies.lease(archive, self._state.snapshot, ignore=ignore)
                 self._copy = await self._held.enter_async_context(lease)
-        return deployment.workspaces.sandbox(self._copy.folder, declared, deployment.workspace_rule(self._boundary))
+        hosts = [[]] if self.is_offline else list(deployment.workspace_rule(self._boundary).hosts.values())
+        return deployment.workspaces.sandbox(self._copy.folder, declared, hosts)
 
     async def lend(self) -> Path:
         """The folder, for a setup to write to from outside the sandbox."""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sojourn.agent.app import App
 from sojourn.agent.workspace import Workspace
-from sojourn.core.boundary import WorkspaceRule
 from sojourn.core.errors import AppError, SojournError
 from sojourn.sandbox.sandbox import Sandbox, check
 from sojourn.snapshots import Copies
@@ -38,11 +37,12 @@ class Workspaces:
         if self.declared:
             await self.copies.discard(prefix)
 
-    def sandbox(self, folder: Path, declared: Workspace, rule: WorkspaceRule) -> Sandbox:
+    def sandbox(self, folder: Path, declared: Workspace, hosts: list[list[str]]) -> Sandbox:
+        """Commands reach what all of the lists have."""
         return Sandbox(
             folder=folder,
             kind=declared.sandbox,
-            hosts=list(rule.hosts.values()),
+            hosts=hosts,
             env=declared.env,
             mounts=[Path(mount) for mount in declared.mounts],
             hidden=self._hidden,

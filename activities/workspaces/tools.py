@@ -63,6 +63,8 @@ class Bash(WorkspaceTool):
         if done.timed_out:
             unsaved = "Changes to its directory and variables will not carry."
             notes.insert(0, f"The command timed out after {spell(self.timeout)}, and was stopped. {unsaved}")
+            if self.effect == "once":
+                notes.insert(1, "What it sent over the network may have taken effect. Check before you repeat it.")
         elif done.exit_code:
             notes.insert(0, f"Exit code {done.exit_code}.")
         text = "".join([*(f"[{note}]\n" for note in notes), done.output])

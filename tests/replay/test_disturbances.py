@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sojourn import Approval, tool
+from sojourn import Approval, Limits, tool
 from sojourn.agent.app import App
 from sojourn.replay.disturbances import disturbances
 from sojourn.testing import call, together
@@ -42,6 +42,17 @@ def test_tools_that_are_gone_or_changed(stage, desk):
     assert found(notify, unused) == [["approval"], ["grant", "approval"]]
     assert found(old, unused) == [["call"], ["grant", "call"]]
     assert found(old, notify) == [[], ["grant"]]
+
+
+def test_a_target_that_is_gone_and_a_model_with_no_price(stage, desk):
+    analyst, other = (desk.agent(DONE, name=name) for name in ("analyst", "other"))
+    script = together(call("refund", order_id="A", amount=500), DELEGATE)
+    session = stage.start(agent := desk.agent(script, subagents=[analyst, other]))
+    session.pending()
+    at_rest(stage, session)
+    assert kinds(stage, session, replace(agent, subagents=[analyst])) == []
+    assert kinds(stage, session, replace(agent, subagents=[other])) == ["call"]
+    assert kinds(stage, session, replace(agent, model="claude-sonnet-9", limits=Limits(usd=None))) == ["agent"]
 
 
 def test_other_changes_that_void_an_approval_or_refuse_a_call(stage, desk):

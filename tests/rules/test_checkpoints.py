@@ -2,7 +2,7 @@
 
 import pytest
 
-from sojourn import Approval, Memory, NotFound, OutcomeUnknown, tool
+from sojourn import Approval, Goal, Memory, NotFound, OutcomeUnknown, Refused, tool
 from sojourn.journal.checkpoints import reply_of
 from sojourn.testing import call, say, together
 from tests.sessions.support import events
@@ -60,6 +60,21 @@ def test_only_a_change_to_memory_is_listed_as_a_side_effect(virtual, desk):
     session.update("rewind", checkpoint=0)
     assert session.result().finished
     assert '- memory {"command": "create"' in desk.prompt and '"view"' not in desk.prompt.split("<side_effects>")[1]
+
+
+@pytest.mark.parametrize(("checkpoint", "ending"), [(0, ("done", None)), (1, ("goal_met", "Fixed."))])
+def test_a_rewind_of_an_idle_session_undoes_its_answer(virtual, desk, checkpoint, ending):
+    session = virtual.start(desk.agent(say("Fixed."), goal=Goal("Fix it.", check=lambda *_: True)), keep_open=10)
+    session.idle()
+    session.update("rewind", checkpoint=checkpoint)
+    assert (session.result().stop_reason, session.result().reply) == ending
+
+
+def test_a_rewind_is_refused_as_a_finished_session_closes(virtual, desk):
+    session = virtual.start(desk.agent(say("Done."), hooks=[desk.linger]))
+    virtual.until(desk.begun.is_set)
+    with pytest.raises(Refused, match="fork it to carry on"):
+        session.update("rewind", checkpoint=0)
 
 
 def test_a_rewind_during_a_reply_asks_nobody_about_its_calls(virtual, desk):

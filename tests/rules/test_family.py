@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from sojourn import Agent, Refused, Report, tool
+from sojourn import Agent, Approval, Goal, Limits, Refused, Report, tool
 from sojourn.testing import ScriptedModel, call, say, together
 from tests.sessions.support import events
 
@@ -161,6 +161,16 @@ def test_a_subagent_that_stops_early_reports_what_it_had_done(virtual, desk, end
         "Before that, it made these calls. Do not repeat them unless you are asked to.",
         '- refund {"order_id": "A", "amount": 5}: done',
     ]
+
+
+@pytest.mark.parametrize("reviewed", [False, True])
+def test_a_subagent_that_stops_early_passes_on_its_output_unless_that_needs_review(virtual, desk, reviewed):
+    rule = {"review": Approval()} if reviewed else {"goal": Goal("More.", check=lambda *_: False)}
+    analyst = desk.agent(say(REPORT), name="analyst", limits=Limits(steps=1), **rule)
+    session = virtual.start(desk.agent(DELEGATE, say("Done."), subagents=[analyst]))
+    if reviewed:
+        session.deny(virtual.request())
+    assert session.result().finished and (REPORT.findings in desk.model.result(0).text) != reviewed
 
 
 @pytest.mark.parametrize(("name", "payload"), [("set_limits", {"limits": {"usd": 1}}), ("rewind", {"checkpoint": 0})])

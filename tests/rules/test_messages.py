@@ -2,7 +2,7 @@
 
 import pytest
 
-from sojourn import Blocked, Refused
+from sojourn import Blocked, Goal, Refused
 from sojourn.testing import call, say
 from tests.sessions.support import events
 
@@ -109,3 +109,22 @@ def test_a_message_that_a_hook_blocks_does_not_end_a_wait(virtual, desk):
     session.until(lambda status: status.waiting_until)
     session.send("Wake up.")
     assert session.result().finished and desk.model.result(0).text.startswith("The wait is over.")
+
+
+@pytest.mark.parametrize("during", ["work", "check"])
+def test_a_message_starts_the_count_of_rounds_again(virtual, desk, during):
+    checks = []
+
+    async def check(boundary, reply):
+        checks.append(reply)
+        if during == "check" and len(checks) == 2:
+            await desk.hold()
+        return False
+
+    script = say("One."), say("Two."), call("ship") if during == "work" else say("Three."), say("More.")
+    session = virtual.start(desk.agent(*script, goal=Goal("Never.", check=check, rounds=3)))
+    virtual.until(desk.begun.is_set)
+    session.send("Try the other file.")
+    virtual.sleep(1)
+    desk.release.set()
+    assert session.result().stop_reason == "goal_unmet" and len(checks) == 2 + 3

@@ -228,6 +228,20 @@ def test_a_subagent_reaches_only_hosts_that_its_parent_lists(stage, desk, host):
         assert (child.model.prompts[-1].results[0].text == "outside") == reached
 
 
+@pytest.mark.parametrize(("approval", "reason"), [(None, "goal_met"), (Approval(), "goal_unmet")])
+def test_a_goals_command_is_no_way_round_an_approval(stage, desk, host, approval, reason):
+    goal = Goal("It answers.", command=f"curl -fsS http://{host}/", rounds=1)
+    agent = desk.agent(say("Done."), goal=goal, workspace=Workspace(hosts=[host], approval=approval))
+    assert stage.start(agent).result().stop_reason == reason
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_a_command_that_timed_out_is_said_to_have_perhaps_acted_outside(stage, desk, host, online):
+    agent = desk.agent(bash("sleep 600"), say("Done."), workspace=Workspace(hosts=[host] * online, timeout=0.2))
+    assert stage.start(agent).result().finished
+    assert "timed out" in (said := desk.model.result(0).text) and ("may have taken effect" in said) == online
+
+
 def test_a_tools_changes_are_stored_with_its_result_and_a_reads_are_dropped(stage, desk):
     kept = []
 

@@ -9,6 +9,7 @@ from sojourn import AppError, Blocked, File, Refused, Start, Window, Workspace
 from sojourn.activities.workspaces import preparation
 from sojourn.testing import bash, call, say, together
 from tests.sessions.support import events, eventually, stored_bytes
+from tests.upgrades.scenarios.props import at_rest
 
 SHEET = File(b"PK\x03\x04" + bytes(range(256)), "application/octet-stream", name="Q3 Sales.XLSX")
 TABLE = File("Renée;12 €\r\n".encode("cp1252"), "text/csv", name="table.csv")
@@ -174,10 +175,22 @@ def test_a_deploy_that_adds_a_workspace_sets_it_up_for_open_sessions(stage, desk
     session = stage.start(desk.agent(*script), keep_open=True)
     session.idle()
     stage.serve(desk.agent(*script, workspace=Workspace(setup=seed)))
-    stage.run(stage.sessions.compact(session.id))
     session.send("Go on.")
     session.idle(turns=2)
-    assert desk.model.result(1).text == session.id
+    assert desk.model.result(1).text == session.id and "Your tools have changed. New: bash" in desk.prompt
+
+
+def test_a_deploy_that_removes_a_workspace_tells_the_model_what_it_lacks(stage, desk):
+    script = call("ask_person", question="Well?"), say("Done.")
+    session = stage.start(desk.agent(*script, workspace=Workspace()))
+    session.pending()
+    session.send("Here.", files=[SHEET])
+    at_rest(stage, session)
+    stage.serve(desk.agent(*script))
+    session.answer("Yes.")
+    assert session.result().finished and desk.prompt.count(f'any that you need:\n"{SHEET.name}"') == 1
+    fork = stage.session(stage.run(stage.sessions.fork(session.id, clean=True)))
+    assert fork.pending() and "workspace" not in desk.prompt
 
 
 def test_the_files_and_the_shell_pass_a_compaction_and_go_back_with_a_rewind(stage, desk):

@@ -124,5 +124,7 @@ class Opening(Wire):
     messages: list[Json] = []
     tokens: int
     """An upper bound."""
+    measured_by: str | None = None
+    """The model that it is a bound for, unless it is one for any."""
     brief: Brief
     carry: Json | None = None

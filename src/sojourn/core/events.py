@@ -103,6 +103,8 @@ class Replied(Recorded):
     """As the API named it."""
     fallback: str | None = None
     """The fallback that was asked, as the agent names it, if it was not the first model."""
+    first_model: str | None = None
+    """As the agent names it, if it was asked and the API names it otherwise."""
     stop_reason: str
     blocks: list[Json]
     spend: Spend
@@ -111,6 +113,13 @@ class Replied(Recorded):
     """An upper bound on the results of server tools, if `context_tokens` leaves them out."""
     carry: Json | None = None
     """Request fields that the API wants back: a container, a resumption token."""
+    effects: dict[str, CallEffect] | None = None
+    """Of the tools that it calls, where a deploy has made them other than the window's rules say."""
+
+    @property
+    def asked(self) -> str:
+        """The model, as the agent names it."""
+        return self.fallback or self.first_model or self.model
 
     @property
     def calls(self) -> list[Json]:

@@ -25,8 +25,9 @@ def report_of(status: Status | None) -> tuple[CallStatus, str]:
     return "stopped", report.model_dump_json()
 
 
-def with_obstacles(report_json: str, obstacles: list[str]) -> str:
+def amended(report_json: str, obstacles: list[str], *, keep_findings: bool) -> str:
     """For a report that `report_of` made up."""
     report = Report.model_validate_json(report_json)
+    report.findings *= keep_findings
     report.obstacles_encountered += obstacles
     return report.model_dump_json()

@@ -17,6 +17,7 @@ from sojourn.core.events import AboutCall, Dispatched, Launched, Requested, Retu
 from sojourn.core.grants import unexpired
 from sojourn.core.requests import Request
 from sojourn.core.status import Status
+from sojourn.core.text import line
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json, Wire
 from sojourn.journal.checkpoints import end_of
@@ -25,6 +26,7 @@ from sojourn.replay.stand_ins import ScratchStore, SealedDeployment, stand_in_ap
 from sojourn.store import Store
 
 AT_ONCE = 16
+DISPATCHES = ("delegate", "handoff")
 
 Kind = Literal["agent", "grant", "call", "approval", "unreadable"]
 
@@ -53,6 +55,8 @@ async def _found(app: App, store: Store, status: Status) -> AsyncIterator[tuple[
     if status.agent not in app.agents:
         yield "agent", f"Its agent {status.agent} is gone, so it would {'pause' if status.entries else 'fail'}."
         return
+    if status.limits and status.limits.usd is not None and (model := app.agents[status.agent].unpriced):
+        yield "agent", f"It has a dollar limit, and no price is known for {model.name}, so it would pause."
     if not status.entries:
         return
     try:
@@ -115,9 +119,11 @@ def _refusal(view: View, tools: DeployedTools, call: Json, tool: BaseTool | None
         tool.validate(call["input"])
     except Refused:
         return "has other parameters" if outdated else None
+    targets = tool.definition["input_schema"]["properties"]["agent"]["enum"] if tool.role in DISPATCHES else None
+    if outdated and targets and (target := call["input"].get("agent")) not in targets:
+        return f"no longer goes to {line(str(target))}"
     return "has another effect" if _has_another_effect(view, tool) else None
 
 
 def _has_another_effect(view: View, tool: BaseTool) -> bool:
-    rule = view.boundary.rules.tools.get(tool.name)
-    return rule is not None and rule.effect != tool.effect
+    return view.effect_of(tool.name) not in (None, tool.effect)

@@ -4,6 +4,7 @@ from datetime import timedelta
 from functools import partial
 
 from sojourn.core.contracts import NOTIFY_HOOKS, RECORD, NotifyTask, RecordReceipts, RecordTask
+from sojourn.core.events import Received
 from sojourn.core.history import ROOM
 from sojourn.core.session import pacing
 from sojourn.core.session.actions import Action, Log, RunActivity, Wait
@@ -43,7 +44,11 @@ def writable(state: State) -> bool:
 
 def _take_recorded(state: State, written: RecordReceipts) -> None:
     state.people.unseen -= written.blocked
-    del state.journal.outbox[: len(written.receipts)]
+    events = state.journal.outbox[: len(written.receipts)]
+    sent = sum(isinstance(event, Received) and bool(event.guarded) for event in events)
+    if sent > written.blocked and not state.run.format_1:
+        state.goal.round = 0
+    del state.journal.outbox[: len(events)]
 
 
 def next_for_hooks(state: State) -> Action:

@@ -89,7 +89,7 @@ def _check(state: State, operation: Operation, *, acknowledged: bool) -> None:
 
 
 def _is_taken_while_closing(state: State, operation: Operation, acknowledged: bool) -> bool:
-    """A session that has finished its work takes anything, since a message would reopen it.
+    """A session that has finished its work takes anything but a rewind, since a message would reopen it.
 
     Any other takes one stop, which hurries it, and a message that is for its successor or that was `acknowledged`
     and so stays in the journal for a fork to answer.
@@ -98,6 +98,8 @@ def _is_taken_while_closing(state: State, operation: Operation, acknowledged: bo
         return state.closing.may_reopen or acknowledged or state.family.successor is not None
     if isinstance(operation, Stop) and not (state.urgent or state.run.format_1):
         return True
+    if isinstance(operation, Rewind) and not (state.people.unseen or state.run.format_1):
+        return False
     return state.closing.may_reopen and state.run.late_operations < MAX_LATE_OPERATIONS
 
 

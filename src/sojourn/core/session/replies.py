@@ -53,6 +53,7 @@ def take(state: State, task: ModelTask, in_prompt: int, outcome: Wire) -> None:
     match outcome:
         case Reply():
             state.people.unseen -= in_prompt
+            state.goal.round = max(state.goal.round, int(not state.people.unseen))
             _take_reply(state, outcome, task.slot.position)
         case Summary():
             window.start, window.compact, window.compactions = task.slot.position, False, window.compactions + 1
@@ -162,9 +163,9 @@ def _take_goal_verdict(state: State, verdict: Verdict) -> None:
         state.work.phase = "review"
     elif last and (state.run.format_1 or not state.people.unseen):
         state.end("goal_unmet", verdict.feedback or None)
-    else:  # A message that came during the last round's check starts the count again.
+    else:  # Or a message has come, which starts the count again once it is recorded.
         requests.say(state, "goal check", f"The goal is not met yet. {verdict.feedback}")
-        state.begin_turn(round=1 if last else goal.round + 1)
+        state.begin_turn(round=goal.round + 1)
 
 
 def _take_drift_verdict(state: State, verdict: Verdict) -> None:
@@ -188,4 +189,6 @@ def take_reopened(state: State, task: ReopenTask, how: Reopening) -> None:
         window.reopen = None
     if how.checkpoint is not None:
         work.loops, state.retry.tries = LoopDetector(), {}
+        if work.phase != "work" and how.checkpoint < work.steps and not state.run.format_1:  # Its answer is undone.
+            work.final, work.reply_entry, state.goal.met = None, None, False
         work.phase = "work" if work.idle_since is None else work.phase

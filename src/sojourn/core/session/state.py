@@ -158,6 +158,7 @@ class Work(Wire):
 
 class Goal(Wire):
     round: int = 1
+    """0 from when a message is recorded until the model has read it."""
     met: bool = Field(default=False, alias="goal_met")
     drift_checked_at: int = 0
     drifting: bool = False

@@ -32,7 +32,8 @@ def next_for_work(state: State) -> Action | None:
         return _back_off(state)
     if window.reopen:
         return _reopen(state, window.reopen)
-    if window.compact:
+    # The decision on a review belongs in the window that has its request.
+    if window.compact and (state.run.format_1 or not (work.phase == "review" and state.people.requests)):
         return _ask(state, contracts.SUMMARISE, "summary", f"compaction {window.compactions + 1}")
     return {"work": _step, "judge": _check_goal, "review": _review, "rest": _rest}[work.phase](state)
 
@@ -50,6 +51,10 @@ def next_for_call(state: State, call: Call) -> Action | None:
         # Messages wait while the API is part-way through a reply.
         heeded = call.waiting and not (state.run.format_1 or state.work.unfinished)
         return heeded and pacing.messages_recorded(state) > 0
+
+    def knows_of_messages() -> bool:
+        """A hook may yet block one that is not recorded."""
+        return not state.people.unseen or pacing.messages_recorded(state) > 0
 
     def go_on() -> None:
         if woken() and not rewinding() and call.not_before and call.not_before > state.run.now:
@@ -78,6 +83,8 @@ def next_for_call(state: State, call: Call) -> Action | None:
         return Transition(partial(calls.collect, state, call))
     if not may_begin():
         return _wait(state, lambda: rewinding() or call.done or may_begin())
+    if call.agent and call.role == "handoff" and not (state.run.format_1 or knows_of_messages()):
+        return _wait(state, lambda: rewinding() or call.done or knows_of_messages())
     if call.agent:
         return Transition(partial(family.dispatch, state, call))
     task = ToolTask(slot=state.next_slot(), call=call.id, effect=call.effect, maybe_ran=call.maybe_ran or None)
@@ -194,7 +201,7 @@ def _warn(state: State, low: list[str]) -> None:
 
 def _check_goal(state: State) -> Action:
     if state.session.profile and state.session.profile.rounds:
-        return _ask(state, contracts.JUDGE, "goal", f"goal, round {state.goal.round}")
+        return _ask(state, contracts.JUDGE, "goal", f"goal, round {state.goal.round or 1}")
     return Transition(partial(setattr, state.work, "phase", "review"))
 
 

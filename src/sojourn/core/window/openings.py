@@ -66,6 +66,7 @@ def gone_back(
     clean: bool = False,
     later: Sequence[Effects] = (),
     successor: Boundary | None = None,
+    keeps_files: bool = True,
 ) -> tuple[Brief, list[Part]]:
     """The brief for a window that goes back to `then`, and what the model must be told.
 
@@ -80,7 +81,7 @@ def gone_back(
             successor.repurposed,
         )
     brief = then.brief.model_copy(update={"boundary": boundary, "effects": made.latest, "effect_count": made.count})
-    brief.suspects = sorted(made.suspects)
+    brief.suspects, brief.workspace = sorted(made.suspects), brief.workspace if keeps_files else None
     if clean:
         brief.unanswered, brief.unseen, brief.fresh, brief.stale = [], 0, [], []
         texts = prompts.side_effects("An earlier attempt at this task made these calls.", made.latest, made.count)
@@ -115,11 +116,11 @@ def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Js
         parts = [*parts, (prompts.CARRY_ON, None)]
     added, tokens = _content(parts)
     tokens += transcript.most_tokens + len(prompts.WITHHELD) * len(view.private)
-    tokens += view.recount_tokens if view.last_fallback else 0  # An opening is counted for the first model.
     return view.opening.model_copy(
         update={
             "messages": earlier + added,
             "tokens": tokens,
+            "measured_by": view.measured_by,
             "brief": _without_files(brief),
             "carry": carry,
         }
@@ -128,7 +129,9 @@ def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Js
 
 def redeployed(view: View, system: str, tools: list[Json], brief: Brief) -> Opening:
     """The same conversation under another prompt and other tools. Any that it had found must be loaded in those."""
-    changed = prompts.tools_changed(view.opening.tools, tools)
+    old, new = view.boundary.rules.tools, brief.boundary.rules.tools
+    replaced = [name for name, rule in old.items() if name in new and new[name].origin != rule.origin]
+    changed = prompts.tools_changed(view.opening.tools, tools, replaced)
     parts = [(prompts.section("notice", changed), None)] if changed else []
     opening = copied(view, brief, parts, edited=messages.without_references(to_copy(view).messages))
     tokens = opening.tokens + overhead(system, tools)

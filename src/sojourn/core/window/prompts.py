@@ -167,11 +167,15 @@ def authorized(grants: list[Grant], purpose: str | None) -> str:
     return f"{changed}Your grants have been replaced. {_grants(grants)}"
 
 
-def tools_changed(before: list[Json], after: list[Json]) -> str | None:
+def tools_changed(before: list[Json], after: list[Json], replaced: list[str]) -> str | None:
     old, new = ({tool["name"]: tool for tool in tools if "name" in tool} for tools in (before, after))
     changes = {
         "Gone": [name for name in old if name not in new],
         "New": [name for name, tool in new.items() if name not in old and "defer_loading" not in tool],
+        "Replaced by another of the same name": replaced,
+        "To be loaded with find_tools": [
+            n for n in old if n in new and "defer_loading" in new[n] and "defer_loading" not in old[n]
+        ],
         "With other arguments": [
             n for n in old if n in new and old[n].get("input_schema") != new[n].get("input_schema")
         ],

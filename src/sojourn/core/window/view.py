@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from sojourn.core.boundary import Boundary, Classification, acts
+from sojourn.core.boundary import Boundary, CallEffect, Classification, acts
 from sojourn.core.brief import Brief, CallStatus, Content, Evidence, NoSuccess, Opening, SideEffect
 from sojourn.core.entries import Entry
 from sojourn.core.events import (
     AboutCall,
     Authorized,
     Decided,
+    Interrupted,
     Launched,
     ModelFailed,
     Notice,
@@ -114,8 +115,13 @@ class View:
 
     @property
     def last_fallback(self) -> str | None:
-        """The fallback that wrote the last reply, and so measured the window, unless the first model did."""
+        """The fallback that wrote the last reply, unless the first model did."""
         return self.reply.fallback if self.reply else None
+
+    @property
+    def measured_by(self) -> str | None:
+        """The model that counted the window's tokens, if one has."""
+        return self.reply.asked if self.reply else self.opening.measured_by
 
     @property
     def recount_tokens(self) -> int:
@@ -123,7 +129,7 @@ class View:
 
         Its tokens may be shorter, and it may read thinking that the API dropped for the model that measured.
         """
-        others = sum(reply.spend.output_tokens for reply in self.all(Replied) if reply.fallback != self.last_fallback)
+        others = sum(reply.spend.output_tokens for reply in self.all(Replied) if reply.asked != self.measured_by)
         copied = [block for message in self.opening.messages for block in message["content"]]
         dropped = others + sum(size(to_json(block)) for block in copied if block["type"] in THINKING)
         measured = self.transcript.measured_tokens or self.opening.tokens
@@ -147,6 +153,11 @@ class View:
 
     def in_step(self, kind: type[Kind]) -> Iterator[Kind]:
         return (entry.event for entry in self.step if type(entry.event) is kind)
+
+    def effect_of(self, tool: str) -> CallEffect | None:
+        """In the last reply's calls. None for a built-in."""
+        changed, rule = (self.reply and self.reply.effects) or {}, self.boundary.rules.tools.get(tool)
+        return changed.get(tool, rule.effect if rule else None)
 
     def approvals(self, call: str) -> list[Decided]:
         """Only those since the last reply, so that a reused call id inherits none."""
@@ -221,9 +232,11 @@ def effects_so_far(view: View) -> Effects:
 
 def _effects_under_way(view: View) -> list[SideEffect]:
     """The last reply's calls that have no result yet, and may change the world at any moment."""
-    finished, rules = {result.call for result in view.in_step(Returned)}, view.boundary.rules.tools
+    finished = {result.call for result in view.in_step(Returned)}
     calls = [call for call in (view.reply.calls if view.reply else ()) if call["id"] not in finished]
-    tools = {name for name, rule in rules.items() if acts(rule.effect)} | _dispatching(view)
+    tools = {call["name"] for call in calls if acts(view.effect_of(call["name"]) or "read")} | _dispatching(view)
+    # An MCP server may have changed a tool's effect. Only a call that acts is asked about.
+    tools |= {lost.tool for lost in view.in_step(Interrupted) if lost.gate and lost.tool in view.boundary.rules.tools}
     acting = [call for call in calls if call["name"] in tools]
     made = {launch.call for launch in view.in_step(Launched)}
     inputs = {call["id"]: call["input"] for call in acting}

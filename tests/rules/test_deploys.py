@@ -1,0 +1,92 @@
+"""What a deploy changes that a window's frozen tools and rules would hide."""
+
+import pytest
+
+from sojourn import Agent, Limits, OutcomeUnknown, Price, Window, tool
+from sojourn.core.window.view import View, effects_so_far
+from sojourn.testing import ScriptedModel, call, say
+from tests.sessions.support import events
+
+QUESTION, DONE = call("ask_person", question="Go on?"), say("Done.")
+SEARCH = {"type": "web_search_20250305", "name": "web_search", "allowed_domains": ("a.example", "b.example")}
+
+
+def answered_under(virtual, before, after, **options):
+    session = virtual.start(before, **options)
+    session.pending()
+    virtual.serve(after)
+    session.answer("Yes.")
+    return session
+
+
+@pytest.mark.parametrize("remedy", ["price", "limit"])
+def test_a_dollar_limit_is_not_lost_to_a_model_with_no_price(virtual, desk, remedy):
+    model = ScriptedModel(QUESTION, DONE, name="claude-sonnet-9")
+    session = answered_under(virtual, desk.agent(QUESTION), Agent("desk", model, "", limits=Limits(usd=None)))
+    assert "dollar limit cannot be kept" in session.until(lambda status: status.state == "paused").detail
+    assert not model.prompts
+    if remedy == "price":
+        virtual.serve(Agent("desk", model, "", price=Price(input=1, output=5)))
+    else:
+        session.update("set_limits", limits={"usd": None})
+    session.update("resume")
+    assert session.result().finished
+
+
+@pytest.mark.parametrize("rewound", [False, True])
+@pytest.mark.parametrize(("model", "reason"), [("claude-sonnet-4-5", "done"), ("claude-sonnet-4-6", "budget")])
+def test_a_new_model_is_given_room_to_count_more_tokens(virtual, desk, model, reason, rewound):
+    """The two cost the same."""
+    usage = {"input_tokens": 100_000, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0}
+    script = say("First.").but(usage=usage), DONE
+    before, after = (desk.agent(*script, model={"name": name}, cache=None) for name in ("claude-sonnet-4-5", model))
+    session = virtual.start(before, limits={"usd": 0.7}, keep_open=10)
+    session.idle()
+    if rewound:
+        session.update("rewind", checkpoint=1)
+        virtual.sleep(1)
+    virtual.serve(after)
+    session.send("More.")
+    assert session.result().stop_reason == reason
+
+
+def test_a_call_under_way_is_a_side_effect_by_its_deployed_effect(virtual, desk):
+    async def send() -> str:
+        await desk.hold()
+        raise OutcomeUnknown("No answer.")
+
+    before, after = (desk.agent(QUESTION, call("send"), tools=[tool(effect=each)(send)]) for each in ("read", "once"))
+    session = answered_under(virtual, before, after)
+    virtual.until(desk.begun.is_set)
+    assert effects_so_far(View(session.entries())).suspects == {"send"}
+
+
+@pytest.mark.parametrize("deployed", [[SEARCH], [], [SEARCH | {"allowed_domains": ["a.example"]}]])
+def test_a_server_tool_is_offered_only_as_it_is_deployed(virtual, desk, deployed):
+    script = QUESTION, call("page", number=1), DONE
+    session = answered_under(virtual, desk.agent(*script, tools=[SEARCH]), desk.agent(*script, tools=deployed))
+    assert session.result().finished
+    sent = [each["allowed_domains"] for each in desk.model.prompts[0].body["tools"] if each["name"] == "web_search"]
+    assert sent == [list(each["allowed_domains"]) for each in deployed]
+    assert len(events(session, "window")) == (deployed != [SEARCH])
+
+
+def test_the_model_is_told_of_a_tool_that_it_now_has_to_find(virtual, desk):
+    def look() -> str:
+        return "Seen."
+
+    script = QUESTION, DONE
+    before = desk.agent(*script, tools=[tool(effect="read")(look), SEARCH])
+    after = desk.agent(*script, tools=[tool(effect="read", defer=True)(look)])
+    assert answered_under(virtual, before, after).result().finished
+    assert "To be loaded with find_tools: look." in desk.prompt
+
+
+def test_a_tool_that_was_carried_into_a_new_window_is_not_said_to_be_missing(virtual, desk):
+    @tool(effect="read", defer=True)
+    def look() -> str:
+        return "Seen."
+
+    find, pages = call("find_tools", query="look"), [call("page", number=n, size=4_000) for n in range(6)]
+    session = virtual.start(desk.agent(find, *pages, find, DONE, tools=[look], window=Window(compact_at=6_000)))
+    assert session.result().compactions and events(session, "call")[-1].content.text == "You already have look."

@@ -1,0 +1,85 @@
+"""What hooks are told, and what a message that they block leaves undisturbed."""
+
+import asyncio
+
+from pydantic import BaseModel
+
+from sojourn import Approval, Blocked, Limits
+from sojourn.testing import call, say
+
+HANDOFF = call("handoff", agent="senior", task="Yours.")
+
+
+class Count(BaseModel):
+    n: int
+
+
+def of_kind(heard, kind):
+    return [event for event in heard if event.kind == kind]
+
+
+def test_a_late_turn_event_has_its_own_turns_output(virtual, desk):
+    heard = []
+
+    def down_at_first(event):
+        heard.append(event)
+        if len(heard) == 3:
+            raise OSError("It is down.")
+
+    agent = desk.agent(say({"n": 1}), say({"n": 2}), output=Count, hooks=[down_at_first])
+    session = virtual.start(agent, keep_open=10)
+    session.idle()
+    session.send("Again.")
+    session.result()
+    assert [event.status.output["n"] for event in of_kind(heard, "turn")] == [1, 1, 2]
+
+
+def test_a_request_event_expires_at_the_deadline_as_the_status_does(virtual, desk):
+    heard = []
+    session = virtual.start(desk.agent(say("Done."), review=Approval(), hooks=[heard.append], limits=Limits(time=600)))
+    [pending] = session.pending()
+    [event] = virtual.until(lambda: of_kind(heard, "request"))
+    assert (event.request.expires_at, event.request.at_deadline) == (pending.expires_at, True)
+
+
+def test_a_decision_event_has_its_review_although_a_compaction_was_asked_for(virtual, desk):
+    heard = []
+    session = virtual.start(desk.agent(say("Done."), review=Approval(), hooks=[heard.append]))
+    [pending] = session.pending()
+    session.update("compact")
+    session.new_run()
+    virtual.sleep(1)
+    session.approve()
+    assert session.result().finished and of_kind(heard, "decision")[0].request.id == pending.id
+
+
+def test_an_edited_call_is_another_event_for_a_guard(virtual, desk):
+    heard = []
+    session = virtual.start(desk.agent(call("refund", order_id="A", amount=200), say("Done."), hooks=[heard.append]))
+    session.approve(by="finance", arguments={"order_id": "A", "amount": 9_000})
+    session.result()
+    asked, edited = of_kind(heard, "before_tool")
+    assert (asked.arguments["amount"], edited.arguments["amount"]) == (200, 9_000) and asked.id != edited.id
+
+
+def test_a_method_that_two_agents_share_is_called_once(virtual, desk):
+    heard = []
+    senior = desk.agent(call("charge", amount=1), say("Done."), name="senior", hooks=[heard.append])
+    session = virtual.start(desk.agent(HANDOFF, handoffs=[senior], hooks=[heard.append]))
+    virtual.session(session.result().successor).result()
+    assert [event.tool for event in of_kind(heard, "before_tool")].count("charge") == 1
+
+
+def test_a_blocked_message_does_not_call_off_a_handoff(virtual, desk):
+    async def slow(event):
+        if event.kind == "handoff":
+            await desk.hold()
+        if event.kind == "message":
+            desk.release.set()
+            await asyncio.sleep(3)
+            raise Blocked("No.")
+
+    session = virtual.start(desk.agent(HANDOFF, handoffs=[desk.agent(say("Done."), name="senior")], hooks=[slow]))
+    virtual.until(desk.begun.is_set)
+    session.send("Wait.")
+    assert session.result().stop_reason == "handed_off"
