@@ -107,7 +107,7 @@ async def ask_model(
         return failed(task, "fault", f"{problem}; {agent.price_remedy(unpriced)}, or lift the limit.")
     choice = choose(agent, task, view)
     model, tokens = choice.model, prompt.most_tokens
-    if prompt.is_window and view.measured_by not in (None, model.name):
+    if prompt.is_window and (view.measured_by or agent.models[0].name) != model.name:
         tokens += view.recount_tokens
     reservation = reservation_for(agent, model, task, tokens)
     thinking_tokens = (model.fields.get("thinking") or {}).get("budget_tokens", 0)

@@ -109,8 +109,9 @@ async def _started(
         brief, parts = _from_input(redactor, task, agent, message), []
     opening = copied or await _fresh(deployment, store, brief, parts)
     inputs = [each for said in unanswered for each in said.inputs or ()]
-    if inputs and not agent.workspace:
-        opening = openings.with_notice(opening, prompts.inputs_lost(each.name for each in inputs))
+    waiting = then.view.workspace.inputs if then and then.view.workspace else []
+    if not agent.workspace and (lost := [*waiting, *inputs]):
+        opening = openings.with_notice(opening, prompts.inputs_lost(each.name for each in lost))
     opening.brief.await_inputs(inputs)
     # A fork's hooks are shown only its own message, so it must not be a way in for one that they refused.
     first = origin and await Journal(store, origin.journal).read(0)

@@ -103,7 +103,7 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
             return Notice(topic="stale", text=prompts.stale(stale), stale=[item.call for item in stale])
         if due := _due_for_compaction(agent, view, task):
             return due
-        # Once a step, since the workers of a rollout may disagree.
+        # Not twice running, since the workers of a rollout may disagree.
         if "old_tools" not in (task.tries or {}) and (outdated := outdated_tools(deployment, view)):
             return failed(task, "old_tools", clip(f"A deploy has changed {', '.join(outdated)}.", 1_000))
         if transcript.has_files and await FileLimits.of(deployment, agent.name).trimmed(view, transcript.messages):
@@ -174,11 +174,11 @@ def _as_kept(view: View, slot: Slot, redactor: Redactor, response: Response) -> 
     token = ((message.get("stop_details") or {}).get("resumption") or {}).get("token")
     container = (message.get("container") or {}).get("id") or (view.carry or {}).get("container")
     carry = {"container": container, "resumption": token and {"type": "enabled", "token": token}}
-    (measured, unmeasured), asked = context_tokens(message), response.choice.model.name
+    measured, unmeasured = context_tokens(message)
     reply = Replied(
         model=response.model,
         fallback=response.choice.fallback,
-        first_model=None if response.choice.fallback or asked == response.model else asked,
+        first_model=None if response.choice.fallback else response.choice.model.name,
         stop_reason=message["stop_reason"],
         blocks=blocks,
         spend=response.spend,

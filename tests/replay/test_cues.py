@@ -2,7 +2,7 @@
 
 import threading
 
-from sojourn import File, Goal, Workspace
+from sojourn import File, Goal, Limits, Workspace
 from sojourn.testing import bash, call, say
 from tests.sessions.support import eventually
 from tests.upgrades.scenarios.props import DONE, REFUND
@@ -29,6 +29,17 @@ def test_a_rewind_that_came_after_a_goal_check(stage, desk, replay):
     stage.run(stage.sessions.rewind(session.id, 1))
     stage.run(stage.sessions.set_limits(session.id, {"steps": 20}, by="test"))
     assert session.result().stop_reason == "goal_unmet" and replay(session, agent, recorded=True).outcome == "same"
+
+
+def test_a_subagent_that_stops_early_reports_its_side_effects_again(stage, desk, replay):
+    def lead_on(prompt):
+        return say("It has been charged.") if "- charge" in prompt.text else call("charge", amount=5)
+
+    child = desk.agent(call("charge", amount=5), name="analyst", limits=Limits(steps=1))
+    delegate = call("delegate", agent="analyst", task="Charge.")
+    session = stage.start(agent := desk.agent(delegate, lead_on, say("Twice."), subagents=[child]))
+    assert session.result().reply == "It has been charged."
+    assert replay(session, agent, recorded=False).outcome == "same"
 
 
 def test_a_rewind_that_stopped_a_subagent(stage, desk, replay):

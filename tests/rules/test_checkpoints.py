@@ -62,11 +62,13 @@ def test_only_a_change_to_memory_is_listed_as_a_side_effect(virtual, desk):
     assert '- memory {"command": "create"' in desk.prompt and '"view"' not in desk.prompt.split("<side_effects>")[1]
 
 
-@pytest.mark.parametrize(("checkpoint", "ending"), [(0, ("done", None)), (1, ("goal_met", "Fixed."))])
-def test_a_rewind_of_an_idle_session_undoes_its_answer(virtual, desk, checkpoint, ending):
+@pytest.mark.parametrize(("checkpoints", "ending"), [([0], ("done", None)), ([0, 1], ("goal_met", "Fixed."))])
+def test_a_rewind_of_an_idle_session_undoes_its_answer(virtual, desk, checkpoints, ending):
     session = virtual.start(desk.agent(say("Fixed."), goal=Goal("Fix it.", check=lambda *_: True)), keep_open=10)
     session.idle()
-    session.update("rewind", checkpoint=checkpoint)
+    for checkpoint in checkpoints:
+        session.update("rewind", checkpoint=checkpoint)
+        virtual.sleep(1)
     assert (session.result().stop_reason, session.result().reply) == ending
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from sojourn import Agent, Limits, OutcomeUnknown, Price, Window, tool
 from sojourn.core.window.view import View, effects_so_far
-from sojourn.testing import ScriptedModel, call, say
+from sojourn.testing import Fault, ScriptedModel, call, say
 from tests.sessions.support import events
 
 QUESTION, DONE = call("ask_person", question="Go on?"), say("Done.")
@@ -69,6 +69,19 @@ def test_a_server_tool_is_offered_only_as_it_is_deployed(virtual, desk, deployed
     sent = [each["allowed_domains"] for each in desk.model.prompts[0].body["tools"] if each["name"] == "web_search"]
     assert sent == [list(each["allowed_domains"]) for each in deployed]
     assert len(events(session, "window")) == (deployed != [SEARCH])
+
+
+def test_a_second_deploy_is_noticed_while_a_step_is_held_up(virtual, desk):
+    def refusing_search(prompt):
+        return DONE.but(faults=[Fault(403)] * 100 if "web_search" in str(prompt.body["tools"]) else [])
+
+    changed = SEARCH | {"allowed_domains": ["a.example"]}
+    before, after, mended = (desk.agent(QUESTION, refusing_search, tools=each) for each in ([SEARCH], [changed], []))
+    session = answered_under(virtual, before, after)
+    session.until(lambda status: status.state == "paused")
+    virtual.serve(mended)
+    session.update("resume")
+    assert session.result().finished
 
 
 def test_the_model_is_told_of_a_tool_that_it_now_has_to_find(virtual, desk):

@@ -125,6 +125,6 @@ class Opening(Wire):
     tokens: int
     """An upper bound."""
     measured_by: str | None = None
-    """The model that it is a bound for, unless it is one for any."""
+    """The model that it is a bound for. None is the agent's first."""
     brief: Brief
     carry: Json | None = None

@@ -104,7 +104,7 @@ class Replied(Recorded):
     fallback: str | None = None
     """The fallback that was asked, as the agent names it, if it was not the first model."""
     first_model: str | None = None
-    """As the agent names it, if it was asked and the API names it otherwise."""
+    """As the agent names it, if it was the one that was asked."""
     stop_reason: str
     blocks: list[Json]
     spend: Spend
@@ -117,9 +117,9 @@ class Replied(Recorded):
     """Of the tools that it calls, where a deploy has made them other than the window's rules say."""
 
     @property
-    def asked(self) -> str:
-        """The model, as the agent names it."""
-        return self.fallback or self.first_model or self.model
+    def asked(self) -> str | None:
+        """The model, as the agent names it. Format 1 did not record it."""
+        return self.fallback or self.first_model
 
     @property
     def calls(self) -> list[Json]:

@@ -30,4 +30,5 @@ def amended(report_json: str, obstacles: list[str], *, keep_findings: bool) -> s
     report = Report.model_validate_json(report_json)
     report.findings *= keep_findings
     report.obstacles_encountered += obstacles
-    return report.model_dump_json()
+    # First, since the model may be shown only the start.
+    return to_json({"obstacles_encountered": report.obstacles_encountered} | report.model_dump())

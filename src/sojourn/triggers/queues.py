@@ -79,7 +79,7 @@ class Poller:
             await asyncio.sleep(SHORTEST_PAUSE_SECONDS)
 
     async def _take(self, message: "Message") -> bool:
-        """False for a poison message. The good events in it are still delivered."""
+        """False for a poison message, or one whose session is busy. The good events in it are still delivered."""
         whole = TriggerEvent(message["MessageId"], message["Body"], attributes(dict(message), "StringValue"))
         try:
             events = unwrap(whole)

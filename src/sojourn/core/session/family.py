@@ -245,6 +245,5 @@ def _take_report(state: State, call: Call, child: Link, outcome: SessionOutcome)
     spend = status.spent if status else (child.granted or Allowance()).as_unconfirmed()
     state.budget.spent += spend
     call.child = None
-    calls.conclude(
-        state, call, *report_of(status), child=child.session, spend=spend, suspects=status and status.suspects
-    )
+    session = status.id if status else child.session  # They differ in `sojourn replay`.
+    calls.conclude(state, call, *report_of(status), child=session, spend=spend, suspects=status and status.suspects)

@@ -76,6 +76,8 @@ def _raised(state: State, cause: str, then: Allowance, now: Allowance) -> bool:
 def _take_failure(state: State, failure: ModelFailure, jitter: float) -> None:
     cause, retry, window, now = failure.cause, state.retry, state.window, state.run.now
     retry_after = _pass_over(state, failure)
+    if cause != "old_tools":  # There may be another deploy before the next attempt.
+        retry.tries.pop("old_tools", None)
     if failure.next_model:
         return None
     if cause in ("transient", "fault", "usd", "tokens"):  # After a wait, the first model is asked first again.
@@ -133,6 +135,7 @@ def _take_reply(state: State, reply: Reply, position: int) -> None:
         _take_rejection(state, reply.rejection)
     elif isinstance(reply, FinalReply):
         work.final, work.reply_entry, work.phase = reply.final, position, "judge"
+        work.final_step, work.final_undone = None if state.run.format_1 else work.steps, None
 
 
 def _note_peaks(state: State, reply: Reply, position: int) -> None:
@@ -189,6 +192,6 @@ def take_reopened(state: State, task: ReopenTask, how: Reopening) -> None:
         window.reopen = None
     if how.checkpoint is not None:
         work.loops, state.retry.tries = LoopDetector(), {}
-        if work.phase != "work" and how.checkpoint < work.steps and not state.run.format_1:  # Its answer is undone.
-            work.final, work.reply_entry, state.goal.met = None, None, False
+        if work.final_step and how.checkpoint <= work.final_step:
+            work.final_undone = how.checkpoint < work.final_step or None
         work.phase = "work" if work.idle_since is None else work.phase

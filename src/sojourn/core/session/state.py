@@ -151,6 +151,9 @@ class Work(Wire):
     unfinished: bool = False
     final: Final | None = None
     reply_entry: int | None = None
+    final_step: int | None = None
+    final_undone: bool | None = None
+    """By a rewind. Another may bring it back."""
     rejections: int = Field(default=0, alias="complaints")
     loops: LoopDetector = Field(default=LoopDetector(), alias="trail")
     idle_since: datetime | None = None

@@ -19,6 +19,7 @@ def status_of(state: State, *, closed: bool = False) -> Status:
     """With `closed`, as it will be once the session has closed."""
     session, work, family, chain = state.session, state.work, state.family, state.journal.chain
     profile, ending = session.profile, state.closing.ending if closed or state.closing.closed else None
+    final = None if work.final_undone else work.final
     about = {"session": session.id.session, "agent": session.agent, "owner": session.owner, "root": family.root}
     context = about | {
         "purpose": session.purpose and clip(session.purpose, 500),
@@ -33,10 +34,10 @@ def status_of(state: State, *, closed: bool = False) -> Status:
         detail=ending.detail if ending else _detail(state),
         waiting_until=_waiting_until(state),
         closing=(not ending and _is_closing(state)) or None,
-        reply=work.final and work.final.text,
-        output=work.final and work.final.output,
-        reply_entry=work.reply_entry,
-        whole_output=work.final and work.final.whole_output,
+        reply=final and final.text,
+        output=final and final.output,
+        reply_entry=None if work.final_undone else work.reply_entry,
+        whole_output=final and final.whole_output,
         window=state.window.start,
         peaks=state.budget.peaks,
         turns=work.turns,

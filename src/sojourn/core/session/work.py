@@ -223,7 +223,7 @@ def _rest(state: State) -> Action:
 
     def finish() -> None:
         if not wanted():
-            state.end("goal_met" if state.goal.met else "done")
+            state.end("goal_met" if state.goal.met and not work.final_undone else "done")
 
     if state.people.unseen:
         return Transition(partial(state.begin_turn, round=1))

@@ -120,7 +120,7 @@ class View:
 
     @property
     def measured_by(self) -> str | None:
-        """The model that counted the window's tokens, if one has."""
+        """The model that the window's tokens were counted for. None is the agent's first."""
         return self.reply.asked if self.reply else self.opening.measured_by
 
     @property
