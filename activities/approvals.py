@@ -155,6 +155,11 @@ class CallChecker:
 
     async def check(self, call: ToolCall, tool: BaseTool, *, running: bool) -> Gate | None:
         """What a person must be asked first, or None if the call may run. Raises Refused if it never may."""
+        if edit := next((given for given in self._view.approvals(call.id) if given.redacted), None):
+            raise Refused(
+                f"This call was not made: {edit.by} put a secret in its arguments, which are stored without it. "
+                "The tool has to read a secret from its variable."
+            )
         call = call.decoded_for(tool)
         if not tool.built_in:
             granted, now = self._view.boundary.grants, self._now()

@@ -28,6 +28,7 @@ from sojourn.journal.cards import Cards
 from sojourn.store import Store
 
 from .app_code import call_app
+from .content import Redactor
 from .deployment import Deployment
 
 STINT_SECONDS = 60
@@ -63,13 +64,13 @@ async def plan_batch(deployment: Deployment, store: Store, firing: Firing) -> Ba
     return BatchInput(batch=BatchTask(id=batch.id or firing.id))
 
 
-async def run_batch(_: Deployment, store: Store, task: BatchTask) -> Progress:
+async def run_batch(deployment: Deployment, store: Store, task: BatchTask) -> Progress:
     stored = StoredBatch(store, task.id)
     if (plan := await stored.plan()) is None:
         raise stored.missing()
     # A stint may have ended the batch, and been lost before it could say so.
     if not ((progress := await stored.progress()) and progress.over):
-        progress = await _Stint(store, stored, plan, task.progress).run()
+        progress = await _Stint(store, stored, plan, task.progress, deployment.redactor).run()
     if progress.over:
         await stored.show(progress)
         await stored.delete_starts()
@@ -77,7 +78,8 @@ async def run_batch(_: Deployment, store: Store, task: BatchTask) -> Progress:
 
 
 class _Stint:
-    def __init__(self, store: Store, stored: StoredBatch, plan: Plan, progress: Progress) -> None:
+    def __init__(self, store: Store, stored: StoredBatch, plan: Plan, progress: Progress, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._store, self._stored, self._plan, self._progress = store, stored, plan, progress
         self._client, self._members = activity.client(), Members(activity.client(), store, plan)
         self._attending: dict[int, asyncio.Task[Status | None]] = {}
@@ -165,7 +167,10 @@ class _Stint:
         return False
 
     async def _with_results(self, upload: Upload) -> Upload:
-        lines = [status.model_dump_json(include=RESULT_FIELDS) for status in await self._members.results()]
+        statuses = await self._members.results()
+        for status in statuses:  # It may have a person's note, as Temporal took it.
+            status.detail = status.detail and self._redactor.text(status.detail)
+        lines = [status.model_dump_json(include=RESULT_FIELDS) for status in statuses]
         results = File("[\n" + ",\n".join(lines) + "\n]\n", "application/json", name="results.json")
         return upload.model_copy(update={"sent": [*upload.sent, to_sent(results)]})
 

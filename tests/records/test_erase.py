@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from temporalio.service import RPCError
 
-from sojourn import File, Memory, Refused, Sessions, SojournError, Window
+from sojourn import Batch, File, Memory, Refused, Sessions, SojournError, Start, Window
 from sojourn.activities import start
 from sojourn.core.inputs import SessionInput
 from sojourn.sessions import erasure
@@ -23,6 +23,7 @@ from sojourn.sessions.starts import launch
 from sojourn.testing import call, say
 from tests.records.support import diagnosis, elsewhere, entry_files, folder, lead_of_two, terminate
 from tests.sessions.support import eventually, histories, stored_bytes
+from tests.upgrades.scenarios.props import child_request
 
 NOW = datetime(2030, 3, 31, 12, tzinfo=UTC)
 
@@ -310,3 +311,38 @@ def test_a_cutoff_is_a_date_or_an_age(given, meant):
 def test_a_cutoff_with_two_readings_or_none_is_refused(given):
     with pytest.raises(Refused, match=r"minutes or months|write it as 2026-01-31"):
         cutoff(given, NOW)
+
+
+def test_a_fork_of_a_fork_is_listed_even_if_the_first_is_erased(stage, desk):
+    source = closed(stage, desk.agent(say("Done.")))
+    (first := stage.session(stage.run(stage.sessions.fork(source.id)))).result()
+    (second := stage.session(stage.run(stage.sessions.fork(first.id)))).result()
+    assert ids(stage.run(stage.sessions.plan_erasure(source.id)).forks) == [first.id, second.id]
+    erase(stage, first.id)
+    assert ids(erase(stage, source.id).forks) == [second.id]
+
+
+def test_a_start_is_erased_from_a_batch_that_is_still_open(stage, desk):
+    name = f"batch-{stage.sessions.task_queue}"
+    stage.serve(
+        desk.agent(lambda p: call("ask_person", question="Well?") if "Hold." in p.text else say("Done."), say("Done."))
+    )
+    starts = [Start("canary", owner=name), Start("Hold."), Start("The last.")]
+    stage.run(stage.sessions.batch("desk", Batch(starts, id=name, running=1)))
+    eventually(stage, lambda: stage.sessions.cards.of(f"{name}.2"))
+    erase(stage, f"{name}.1")
+    assert b"canary" not in stored_bytes(stage)
+    stage.session(f"{name}.2").answer("Yes.")
+    assert all(each.finished for each in stage.run(stage.sessions.batch_results(name))) and "The last." in desk.prompt
+
+
+def test_a_parent_hears_that_its_subagent_was_erased_before_it_could_report(stage, desk):
+    analyst = desk.agent(call("charge", amount=7), call("ask_person", question="Well?"), name="analyst")
+    lead = desk.agent(call("delegate", agent="analyst", task="Charge."), say("Done."), subagents=[analyst])
+    session = stage.start(lead)
+    subagent = child_request(stage).session
+    stage.stop_worker()
+    stage.run(stage.sessions.client.get_workflow_handle(subagent).terminate())
+    erase(stage, subagent)
+    stage.serve(lead)
+    assert session.result().finished and "or erased, so it may have made calls" in desk.prompt

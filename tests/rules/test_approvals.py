@@ -193,3 +193,12 @@ def test_a_hook_is_given_the_whole_of_a_long_request(virtual, desk):
     virtual.start(desk.agent(call("post", text="long " * 5_000), tools=[post], hooks=[hook])).pending()
     request = virtual.until(lambda: heard.get("request")).request
     assert (request.arguments, request.whole) == ({"text": "long " * 5_000}, None)
+
+
+def test_an_edit_with_a_secret_is_refused_and_never_run_without_it(virtual, desk, monkeypatch):
+    monkeypatch.setenv("DESK_TOKEN", "canary-0123456789")
+    script = call("refund", order_id="A", amount=500), say("Done.")
+    session = virtual.start(desk.agent(*script, secrets=["DESK_TOKEN"]))
+    session.approve(by="finance", arguments={"order_id": "canary-0123456789", "amount": 500})
+    assert session.result().finished and desk.ledger == [] and b"canary" not in virtual.stored_bytes()
+    assert "finance put a secret in its arguments" in desk.model.result(0).text

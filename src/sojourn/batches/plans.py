@@ -98,10 +98,27 @@ class StoredBatch:
         return False
 
     async def page_with(self, plan: Plan, number: int) -> dict[int, Member]:
-        first = plan.pages[bisect_right(plan.pages, number) - 1]
-        if (data := await self._store.get(f"{self._prefix}/starts/{plan.token}/{first}")) is None:
+        first, key = self._page_of(plan, number)
+        if (data := await self._store.get(key)) is None:
             raise self.missing()
         return dict(enumerate(await asyncio.to_thread(_PAGE.validate_json, data), first))
+
+    async def erase_start(self, session: str) -> None:
+        """Of a session that has run, and so will never be started again."""
+        plan = await self.plan() if await self._store.list(f"{self._prefix}/starts", limit=1) else None
+        if plan is None:
+            return
+        number = next(number for number in range(plan.total) if plan.session(number) == session)
+        first, key = self._page_of(plan, number)
+
+        def change(data: bytes | None) -> bytes | None:
+            if data is None:
+                return None
+            members = _PAGE.validate_json(data)
+            members[number - first] = Member(input=SessionInput(agent=plan.agent, message="Erased."))
+            return _joined([member.encode() for member in members])
+
+        await self._store.update(key, change)
 
     async def progress(self) -> Progress | None:
         """As last shown, for readers. None until a worker has taken the batch up."""
@@ -126,6 +143,15 @@ class StoredBatch:
             "Give the sender and the workers the same SOJOURN_STORE."
         )
 
+    def _page_of(self, plan: Plan, number: int) -> tuple[int, str]:
+        """The number that it begins with, and its key."""
+        first = plan.pages[bisect_right(plan.pages, number) - 1]
+        return first, f"{self._prefix}/starts/{plan.token}/{first}"
+
+
+def _joined(members: list[bytes]) -> bytes:
+    return b"[" + b",".join(members) + b"]"
+
 
 def _pages(id: str, agent: str, batch: Batch, by: str | None) -> Iterator[tuple[int, bytes]]:
     membership = Membership(id=id, budget=None if batch.usd is None else SharedBudget(batch=id, usd=batch.usd))
@@ -142,5 +168,5 @@ def _pages(id: str, agent: str, batch: Batch, by: str | None) -> Iterator[tuple[
         page.append(Member(input=given, upload=upload).encode())
         size += len(page[-1])
         if size >= PAGE_BYTES or number == len(batch.starts) + bool(batch.then) - 1:
-            yield first, b"[" + b",".join(page) + b"]"
+            yield first, _joined(page)
             first, page, size = number + 1, [], 0

@@ -49,12 +49,12 @@ async def descendants_of(journal: Journal, view: View) -> Descendants:
 
 
 async def effects_of_subagent(parent: Journal, subagent: str) -> Effects | None:
-    """For one that stopped before it could report them. None if its journal is damaged."""
+    """For one that stopped before it could report them. None if its journal is damaged or erased."""
     try:
         card = await Cards(parent.store).latest(subagent)
-        if card is None or card.source != parent.name or card.erased_at:
+        if card is None or card.source != parent.name:
             return Effects([], 0, frozenset())
-        return await _effects_in(Journal(parent.store, card.journal), card)
+        return None if card.erased_at else await _effects_in(Journal(parent.store, card.journal), card)
     except Unreadable:
         return None
 

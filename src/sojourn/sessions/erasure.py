@@ -8,6 +8,7 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from sojourn.batches.plans import StoredBatch
 from sojourn.core.audit import anchor_of
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import Refused
@@ -55,6 +56,8 @@ async def _erase(backend: Backend, session: SessionSummary, by: str) -> Card:
     if card.erased_at is None:
         await _write_tombstone(backend, card, await runs.latest(), by)
     await stored.erase_content(backend.journal(card.journal))
+    if card.batch:
+        await StoredBatch(backend.store, card.batch).erase_start(card.journal.session)
     if upload := await runs.first_upload():
         await backend.store.delete(upload)
     await runs.delete()

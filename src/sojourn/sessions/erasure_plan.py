@@ -155,8 +155,12 @@ async def _add_what_remains(backend: Backend, plan: Erasure, to_erase: Collectio
     def remaining(cards: Collection[Card]) -> list[SessionSummary]:
         return [_summary(card) for card in cards if card.journal.run not in runs and not card.erased]
 
-    forks = [fork for card in to_erase for fork in await _forks_that_know_of(backend, card)]
-    plan.forks = remaining({fork.journal.run: fork for fork in forks}.values())
+    forks, sources = dict[str, Card](), list(to_erase)
+    for source in sources:  # It grows: a fork of a fork has the content too, even if the first is erased.
+        found = {fork.journal.run: fork for fork in await _forks_that_know_of(backend, source)}
+        sources += [fork for run, fork in found.items() if run not in forks and run not in runs]
+        forks |= found
+    plan.forks = remaining(forks.values())
     for session in ids:
         plan.namesakes += remaining(await backend.cards.of(session))
     owners = {owner, *(card.owner for card in to_erase)}

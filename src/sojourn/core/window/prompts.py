@@ -27,8 +27,8 @@ Commands have no input."""
 ROLLED_BACK = "Any changes that it made to the workspace were rolled back."
 OWN_WORKSPACE = "Your changes to files never reach the agent that gave you this task. Put what it needs in your report."
 UNREADABLE_DESCENDANT = (
-    "The record of a subagent or a successor is damaged, so it may have made calls that you have not been told of. "
-    "Check before you repeat any of its work."
+    "The record of a subagent or a successor is damaged or erased, so it may have made calls that you have not been "
+    "told of. Check before you repeat any of its work."
 )
 NO_OUTPUT = "(The tool returned nothing.)"
 WITHHELD = "(This result is withheld here. If you still need it, use read_result or call the tool again.)"
