@@ -1,6 +1,7 @@
 """The activities of the line: a session says what it wants, and the keeper sweeps for what nobody announces."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -28,7 +29,16 @@ async def queue(deployment: Deployment, store: Store, task: QueueTask) -> QueueO
     """Draw on each pool in turn, as far as the first that has no room, and leave all the others."""
     at = task.at
     boundary = (await deployment.windows.before(Journal(store, at.journal), at)).boundary
-    caps = await caps_for(deployment, boundary) if any(task.wants.values()) else {}
+
+    async def leave(but: Sequence[PoolId] = ()) -> None:
+        pools = [pool for unit in task.wants for pool in all_pools(boundary, unit) if pool not in but]
+        await asyncio.gather(*(deployment.pools.change(pool, partial(_leave, task)) for pool in pools))
+
+    try:
+        caps = await caps_for(deployment, boundary) if any(task.wants.values()) else {}
+    except NotReady:  # It pauses, and its turn may have come.
+        await leave()
+        raise
     outcome: QueueOutcome = Admitted()
     kept: list[PoolId] = []
     for pool in (pool for pool in caps if task.wants.get(pool.unit)):
@@ -50,8 +60,7 @@ async def queue(deployment: Deployment, store: Store, task: QueueTask) -> QueueO
             await deployment.pools.keep(pool)
         if not isinstance(outcome, Admitted):
             break
-    others = [pool for unit in task.wants for pool in all_pools(boundary, unit) if pool not in kept]
-    await asyncio.gather(*(deployment.pools.change(pool, partial(_leave, task)) for pool in others))
+    await leave(but=kept)
     return outcome
 
 

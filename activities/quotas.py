@@ -69,13 +69,12 @@ async def hold(deployment: Deployment, writer: SlotWriter, usd: float, choice: C
         return ModelFailure(cause="fault", detail=str(problem))
     if any(pools.values()) and (model := (agent := deployment.agent(boundary.agent)).unpriced):
         unpriced = f"No price is known for {model.name!r}, so a quota or a batch's budget cannot be kept"
-        return ModelFailure(cause="rejected", detail=f"{unpriced}; {agent.price_remedy(model)}.")
+        return ModelFailure(cause="fault", detail=f"{unpriced}; {agent.price_remedy(model)}.")
 
-    def take(stake: Stake, pool: Pool) -> tuple[bool, Span | None]:
-        """Also whether a fallback is to give way. The first model may come back, and fit, before a new period does."""
+    def take(stake: Stake, pool: Pool) -> tuple[bool, bool]:
+        """Also whether a fallback is to give way. The first model may come back, and fit, before there is room."""
         pool.declare(boundary.agent, stake.caps)
-        may_come_back = "transient" in choice.passed_over.values()
-        return pool.take(stake), pool.passed(stake, 0) if may_come_back else pool.hopeless(stake)
+        return pool.take(stake), "transient" in choice.passed_over.values() or bool(pool.hopeless(stake))
 
     writer.drawn_on = list(pools) if usd else []
     for pool in writer.drawn_on:

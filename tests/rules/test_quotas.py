@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from sojourn import Agent, AppError, Limits, Price, Quota, Report, ToolContext, tool
+from sojourn import Agent, AppError, Approval, Limits, Price, Quota, Report, ToolContext, tool
 from sojourn.activities import queueing, quotas, step
 from sojourn.activities.slots import NotReady, SlotWriter
 from sojourn.activities.tool_call import CallAttempt
@@ -435,3 +435,114 @@ def test_a_function_of_the_app_that_hangs_is_said_to_have_run_out_of_time(virtua
 
     paused = virtual.start(desk.agent(DONE, quotas=plan)).until(lambda status: status.state == "paused")
     assert "quotas function of desk failed: TimeoutError: it took over 10 seconds" in paused.detail
+
+
+def test_a_subagent_keeps_its_own_cap_under_a_parent_that_has_only_a_dollar_quota(virtual, desk):
+    analyst = desk.agent(SHIP, REPORT, name="analyst", quotas=ONE_PLACE)
+    lead = desk.agent(DELEGATE, DONE, subagents=[analyst], quotas=[Quota(usd=100, per="day")])
+    sessions = [virtual.start(lead) for _ in range(4)]
+    virtual.sleep(100)
+    assert desk.ledger == ["ship"]
+    desk.release.set()
+    assert all(session.result().finished for session in sessions)
+
+
+def test_a_session_whose_turn_comes_as_its_agent_is_removed_passes_it_on(virtual, desk):
+    gone, other = desk.agent(DONE, quotas=ONE_PLACE), desk.agent(SHIP, DONE, name="other", quotas=ONE_PLACE)
+    virtual.serve(gone, other)
+    virtual.start(other)
+    virtual.until(desk.begun.is_set)
+    queued(virtual.start(gone))
+    queued(last := virtual.start(other))
+    virtual.serve(other)
+    desk.release.set()
+    virtual.sleep(120)
+    assert last.result().finished
+
+
+def test_a_session_that_cannot_record_a_message_gives_up_its_place(virtual, desk):
+    gone, other = desk.agent(SHIP, DONE, quotas=ONE_PLACE), desk.agent(DONE, name="other", quotas=ONE_PLACE)
+    session = virtual.start(gone)
+    virtual.until(desk.begun.is_set)
+    virtual.serve(other)
+    session.send("Hello.")
+    virtual.sleep(1)
+    desk.release.set()
+    assert virtual.start(other).result().finished and session.status().state == "paused"
+
+
+def test_a_subagent_that_cannot_open_frees_its_roots_place(virtual, desk):
+    def instructions(boundary):
+        raise OSError("It is down.")
+
+    lead = desk.agent(
+        DELEGATE, DONE, subagents=[Agent("analyst", ScriptedModel(REPORT), instructions)], quotas=ONE_PLACE
+    )
+    virtual.start(lead)
+    virtual.sleep(5)
+    assert virtual.start(desk.agent(DONE, name="other", quotas=ONE_PLACE)).result().finished
+
+
+@pytest.mark.parametrize("review", [None, Approval()])
+def test_a_compaction_that_comes_as_the_work_ends_takes_no_place_and_no_money(virtual, desk, review):
+    quotas = [Quota(usd=0.15, per="month", sessions=1)]
+    session = virtual.start(desk.agent(desk.held(COSTLY), review=review, quotas=quotas, **CENTS))
+    virtual.until(desk.begun.is_set)
+    session.update("compact")
+    desk.release.set()
+    if review:
+        session.pending()
+        virtual.sleep(1)
+        assert not any(balance.held for balance in balances(virtual))
+        session.approve()
+    assert (session.result().stop_reason, session.result().compactions) == ("done", 0)
+
+
+def test_a_fallback_with_no_room_gives_way_to_a_first_model_that_comes_back(virtual, desk):
+    quotas, prices = [Quota(usd=0.5, per="month")], {"cheap": CENTS["price"], "dear": Price(input=0, output=450)}
+    other = desk.agent(desk.held(COSTLY), name="other", quotas=quotas, **CENTS)
+    first, fallback = ScriptedModel(DONE.but(faults=[529]), name="cheap"), ScriptedModel(DONE, name="dear")
+    agent = Agent("a", first, "", fallback=[fallback], quotas=quotas, **CENTS | {"price": prices})
+    virtual.serve(agent, other)
+    virtual.start(other)
+    virtual.until(desk.begun.is_set)
+    assert virtual.start(agent).result().finished and not fallback.prompts
+
+
+def test_a_queued_session_is_not_closed_on_an_old_reservation(virtual, desk):
+    before = desk.agent(COSTLY, quotas=[Quota(usd=0.15, per="hour")], **CENTS)
+    virtual.start(before).result()
+    queued(session := virtual.start(before))
+    cheaper = CENTS | {"price": Price(input=0, output=10)}
+    virtual.serve(desk.agent(COSTLY, quotas=[Quota(usd=0.09, per="hour")], **cheaper))
+    virtual.sleep(120)
+    assert session.result().finished
+
+
+def test_a_lower_limit_is_noticed_in_the_queue(virtual, desk):
+    agent = desk.agent(COSTLY, quotas=[Quota(usd=0.15, per="month")], **CENTS)
+    virtual.start(agent).result()
+    queued(session := virtual.start(agent))
+    session.update("set_limits", limits={"usd": 0.08})
+    assert session.result().finished
+
+
+def test_a_session_stays_paused_while_its_quotas_cannot_be_had_and_a_resume_ends_that(virtual, desk):
+    broken = []
+
+    def plan(boundary):
+        if broken:
+            raise OSError("It is down.")
+        return ONE_PLACE
+
+    session = virtual.start(desk.agent(QUESTION, DONE, quotas=plan))
+    session.pending()
+    broken.append(True)
+    session.answer("Blue.")
+    for _ in range(60):
+        virtual.sleep(10)
+        assert session.workflow.published.state == "paused"
+    broken.clear()
+    session.update("resume")
+    virtual.sleep(5)
+    assert session.status().finished

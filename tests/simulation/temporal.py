@@ -109,7 +109,8 @@ class Workflow:
         self.runs, self.length, self.cancelled = self.runs + 1, 0, False
         self._children, self._activities = [], []
         self._lanes = {lane: [self._follow(lane), None] for lane in ("session", *machine.BACKGROUND)}
-        self._lanes["queue"][1] = lambda: self.state.budget.standing  # So that it moves no other seed's draws.
+        # So that it moves no other seed's draws.
+        self._lanes["queue"][1] = lambda: self.state.budget.standing or self.state.family.place
         self.wake()
 
     def _take_signals(self):

@@ -8,6 +8,7 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from math import inf
 from typing import Literal
 
 from pydantic import ConfigDict
@@ -73,6 +74,11 @@ class Stake(Wire):
     """While it waits: whether it holds money in other pools, which it must give back if this one runs out."""
     called: bool | None = None
     """Whether it has to be told to ask again, and has yet to."""
+
+    @property
+    def most_places(self) -> float:
+        """It shares its group's place without asking only if that was taken under a cap as tight."""
+        return self.caps.get("ever", inf)
 
     @property
     def key(self) -> str:
@@ -147,8 +153,9 @@ class Pool(Wire):
         if stake.key in self.holds:
             return True
         covered = had_turn is not None and stake.position is None and had_turn.amount >= stake.amount
-        shares = stake.group is not None and any(other.group == stake.group for other in self.holds.values())
-        fits = not self.passed(stake, total(self.holds.values()))
+        group = [other for other in self.holds.values() if stake.group and other.group == stake.group]
+        shares = any(other.most_places <= stake.most_places for other in group)
+        fits = not self.passed(stake, total(self.holds.values()) - total(group))
         if covered or shares or (fits and (had_turn or self._is_first(stake))):
             self.holds[stake.key] = stake
         return stake.key in self.holds
@@ -197,14 +204,17 @@ class Pool(Wire):
         One that waits for holds to be settled keeps back those behind it with the same caps. One that waits for a
         new period keeps back nobody.
         """
-        held, groups = total(self.holds.values()), {stake.group for stake in self.holds.values() if stake.group}
+        held, loosest_first = total(self.holds.values()), sorted(self.holds.values(), key=lambda s: -s.most_places)
+        groups: dict[str | None, float] = {stake.group: stake.most_places for stake in loosest_first if stake.group}
         blocked: list[Caps] = []
         waiting, called = [], []
         for stake in self.line:
             spent_out = self.passed(stake, 0)
-            if stake.group in groups or not (stake.caps in blocked or self.passed(stake, held)):
-                held += stake.amount * (stake.group not in groups)
-                groups |= {stake.group} if stake.group else set()
+            others = held - stake.amount * (stake.group in groups)
+            shares = stake.group in groups and groups[stake.group] <= stake.most_places
+            if shares or not (stake.caps in blocked or self.passed(stake, others)):
+                held = others + stake.amount
+                groups |= {stake.group: stake.most_places} if stake.group and not shares else {}
                 self.holds[stake.key] = stake
                 called.append(stake)
                 continue

@@ -157,13 +157,14 @@ def _steer(state: State, operation: Operation) -> None:
         case Resume():
             state.people.paused, state.retry.fault, state.retry.not_before = False, None, None
             state.people.resumed = None if state.run.format_1 else True
-            queueing.take_resume(state)
+            queueing.ask_afresh(state)
         case Compact():
             state.window.compact = True
         case Stop():
             _stop(state, operation)
         case SetLimits(limits=limits):
             before = state.allowance
+            queueing.ask_afresh(state)
             state.budget.overrides, state.budget.warned = limits.over(state.budget.overrides), False
             if state.run.format_1 or state.allowance.within(before) != before:
                 calls.share_out(state)
@@ -174,6 +175,7 @@ def _steer(state: State, operation: Operation) -> None:
                     requests.settle(state, request, "void", operation, "The session no longer asks for more.")
         case Rewind(checkpoint=checkpoint):
             state.window.reopen = Reopening(checkpoint=checkpoint)
+            queueing.ask_afresh(state)
             requests.withdraw(state, "The session was rewound.", operation)
 
 

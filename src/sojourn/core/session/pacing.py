@@ -48,6 +48,13 @@ def messages_recorded(state: State) -> int:
     return state.people.unseen - sum(isinstance(event, Received) for event in state.journal.outbox)
 
 
+def compacts_next(state: State) -> bool:
+    """One that was asked for waits while a turn ends: the session may be about to close, or have a review open."""
+    work, window = state.work, state.window
+    goes_on = work.phase == "work" or (work.phase == "rest" and state.session.keep_open)
+    return window.compact and bool(goes_on or window.forced_compactions or state.run.format_1)
+
+
 def interrupted(state: State) -> bool:
     """Whether this run is to start no more work. `State` already holds all that the next would need."""
     return state.closing.ending is not None or due_for_new_run(state)

@@ -6,7 +6,7 @@ a session that is queued sets no timer.
 
 from functools import partial
 
-from sojourn.core.contracts import QUEUE, Admitted, Queued, QueueOutcome, QueueTask
+from sojourn.core.contracts import QUEUE, Queued, QueueOutcome, QueueTask, TurnedAway
 from sojourn.core.failures import backoff
 from sojourn.core.inputs import JournalId
 from sojourn.core.pools import Unit
@@ -22,13 +22,16 @@ TRIES_TO_LEAVE = 4
 
 def next_for_queue(state: State) -> Action:
     standing = state.budget.standing
-    if standing is None or not _is_due(state):
+    if not _is_due(state):
         return Wait(partial(_is_due, state))
-    if _has_to_tell_parent(state, standing):
-        return Signal(state.family.parent or "", RESTING, state.session.id, partial(setattr, standing, "told", True))
+    if standing is None or _has_to_tell_parent(state):
+        parent = state.family.parent or ""
+        return Signal(parent, RESTING, state.session.id, lambda: setattr(_standing(state), "told", True))
     if standing.retry_at and not state.closing.ending:
         again = partial(setattr, standing, "retry_at", None)
-        return Wait(lambda: pacing.interrupted(state), standing.retry_at, "ask for room again", again)
+        return Wait(
+            lambda: pacing.interrupted(state) or not standing.retry_at, standing.retry_at, "ask for room again", again
+        )
     return _ask(state, standing)
 
 
@@ -41,7 +44,7 @@ def may_work(state: State) -> bool:
 
 def has_left(state: State) -> bool:
     """Whether a session that is ending has given up all that it can."""
-    return state.budget.standing is None or not _is_due(state)
+    return not _is_due(state)
 
 
 def take_quotas(state: State) -> None:
@@ -64,10 +67,10 @@ def take_turn(state: State, _: JournalId) -> None:
         state.budget.standing.turns_called += 1
 
 
-def take_resume(state: State) -> None:
-    """Ask again, and for a reservation that is worked out afresh: a deploy or a new limit may have made it smaller."""
+def ask_afresh(state: State) -> None:
+    """Work out the reservation again: a deploy, a rewind or a new limit may have made it smaller."""
     if standing := state.budget.standing:
-        standing.usd, standing.turns_called = None, standing.turns_called + 1
+        standing.usd, standing.retry_at, standing.turns_called = None, None, standing.turns_called + 1
 
 
 def take_resting(state: State, subagent: JournalId) -> None:
@@ -92,32 +95,39 @@ def _wanted(state: State, standing: Standing) -> dict[Unit, float]:
 
 def _is_due(state: State) -> bool:
     standing = state.budget.standing
-    if standing is None or state.run.broken or pacing.rolling_over(state):
+    if not (standing or state.family.place) or state.run.broken or pacing.rolling_over(state):
         return False
+    if standing is None:
+        return _has_to_tell_parent(state)
     called = standing.queued is not None and standing.turns_called > standing.turns_heard
-    return called or standing.has != _wanted(state, standing) or _has_to_tell_parent(state, standing)
+    return called or standing.has != _wanted(state, standing) or _has_to_tell_parent(state)
 
 
-def _has_to_tell_parent(state: State, standing: Standing) -> bool:
-    if not (state.family.place and state.family.subagent) or standing.told or state.closing.ending:
+def _has_to_tell_parent(state: State) -> bool:
+    standing = state.budget.standing
+    if not (state.family.place and state.family.subagent) or (standing and standing.told) or state.closing.ending:
         return False
+    if standing is None:  # It has yet to open.
+        return state.retry.fault is not None
     return standing.queued is not None or bool(standing.needs_place and standing.has == {} and _is_resting(state))
 
 
 def _is_resting(state: State) -> bool:
     """Whether it is paused or waits for something other than room, with nothing under way."""
-    work, window = state.work, state.window
+    work, recording = state.work, state.run.jobs.get("journal")
     jobs = {lane: job for lane, job in state.run.jobs.items() if lane == "work" or isinstance(lane, int)}
     if any(job.retry_at is None for job in jobs.values()) or any(not child.resting for child in state.subagents):
         return False
+    if recording and recording.failures and state.run.not_ready:  # All else waits for the journal.
+        return True
     if jobs:  # No worker could do them. Each is only sealed when it is tried again, which needs no place.
         others = (call for lane, call in enumerate(work.calls) if not (call.done or lane in jobs))
         return not (pacing.may_start(state) and any(_can_go_on(state, call) for call in others))
     if state.people.paused or state.retry.not_before or any(request.call is None for request in state.people.requests):
-        return not (pacing.may_start(state) and (window.compact or work.calls))  # A review holds back neither.
+        return not (pacing.may_start(state) and (pacing.compacts_next(state) or work.calls))
     if undone := [call for call in work.calls if not call.done]:
         return not any(_can_go_on(state, call) for call in undone)
-    return work.idle_since is not None and not (state.people.unseen or window.compact)
+    return work.idle_since is not None and not (state.people.unseen or pacing.compacts_next(state))
 
 
 def _can_go_on(state: State, call: Call) -> bool:
@@ -127,7 +137,7 @@ def _can_go_on(state: State, call: Call) -> bool:
 
 def _ask(state: State, standing: Standing) -> Action:
     """Each try has a ticket of its own, so that one that was lost cannot undo a later one."""
-    wanted, heard = _wanted(state, standing), standing.turns_called
+    wanted, heard, not_ready = _wanted(state, standing), standing.turns_called, state.run.not_ready
     given_up: dict[Unit, float] = {"sessions": 0, "usd": 0} if standing.has is None else dict.fromkeys(standing.has, 0)
     task = QueueTask(
         at=state.next_slot(),
@@ -141,13 +151,16 @@ def _ask(state: State, standing: Standing) -> Action:
 
     def take(outcome: QueueOutcome) -> None:
         standing.ticket, standing.has, standing.turns_heard, standing.failures = task.ticket, wanted, heard, 0
-        standing.queued = outcome.queued if isinstance(outcome, Queued) else None
-        if not isinstance(outcome, Queued | Admitted):
+        has_waited, standing.queued = standing.queued, outcome.queued if isinstance(outcome, Queued) else None
+        if isinstance(outcome, TurnedAway) and has_waited and standing.usd:  # Not on an old figure.
+            ask_afresh(state)
+        elif isinstance(outcome, TurnedAway):
             state.end("budget", outcome.refusal)
 
     def lose() -> None:
         standing.ticket, standing.ever_lost, standing.failures = task.ticket, True, standing.failures + 1
-        standing.retry_at = state.run.now + backoff(standing.failures, state.run.random())
+        if state.run.not_ready <= not_ready:  # Otherwise it has just paused, with the cause on show.
+            standing.retry_at = state.run.now + backoff(standing.failures, state.run.random())
         gives_up = state.closing.ending and not wanted and standing.failures >= TRIES_TO_LEAVE
         standing.has, standing.queued = {} if gives_up else None, None
 

@@ -32,8 +32,7 @@ def next_for_work(state: State) -> Action | None:
         return _back_off(state)
     if window.reopen:
         return _reopen(state, window.reopen)
-    # The decision on a review belongs in the window that has its request.
-    if window.compact and (state.run.format_1 or not (work.phase == "review" and state.people.requests)):
+    if pacing.compacts_next(state):
         return _ask(state, contracts.SUMMARISE, "summary", f"compaction {window.compactions + 1}")
     return {"work": _step, "judge": _check_goal, "review": _review, "rest": _rest}[work.phase](state)
 
@@ -219,7 +218,7 @@ def _rest(state: State) -> Action:
     work, keep_open = state.work, state.session.keep_open
 
     def wanted() -> bool:
-        return bool(state.people.unseen or state.window.compact or state.window.reopen)
+        return bool(state.people.unseen or pacing.compacts_next(state) or state.window.reopen)
 
     def finish() -> None:
         if not wanted():
