@@ -26,11 +26,12 @@ class FleetPromises(Promises):
         return self._head_of(self.workflows[parent]) if parent else workflow.id.session
 
     def _at_work(self):
-        """The families that have a call to the model or a tool under way."""
+        """The families that have a call to the model or a tool under way. One that has failed is only sealed."""
         return {
             self._head_of(workflow)
             for workflow in self.workflows.values()
-            if workflow.open and any(job.action.is_attempt for job in workflow.state.run.jobs.values())
+            if workflow.open
+            and any(job.action.is_attempt and not job.failures for job in workflow.state.run.jobs.values())
         }
 
     def model_called(self, task, request, usage, price):

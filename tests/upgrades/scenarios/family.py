@@ -2,6 +2,7 @@
 
 from sojourn.core.text import fingerprint
 from sojourn.testing import ScriptedModel, call, together
+from tests.sessions.support import eventually
 from tests.upgrades.scenarios.props import DELEGATE, DONE, QUESTION, REPORT, child_request, closed, pages
 
 HANDOFF = call("handoff", agent="analyst", task="Yours.")
@@ -49,6 +50,19 @@ def handoff_overtaken_by_a_message(stage, desk):
     session.send("Wait.")
     session.answer("The blue one.")
     return closed(session, "done")
+
+
+def a_message_that_misses_the_successor(stage, desk):
+    def slow(event):
+        if (event.kind, event.boundary.agent) == ("close", "desk"):
+            desk.release.wait(60)
+
+    session = stage.start(desk.agent(HANDOFF, handoffs=[desk.agent(DONE, name="analyst")], hooks=[slow]))
+    journal = session.status().journal
+    stage.session(eventually(stage, lambda: stage.sessions.cards.successor_of(journal)).journal.session).result()
+    session.send("Wait.")
+    desk.release.set()
+    return closed(session, "handed_off")
 
 
 def children_that_cannot_start(stage, desk):

@@ -1,8 +1,8 @@
 """Sessions under quotas, and in batches."""
 
-from sojourn import Batch, Cron, Price, Quota, Start
+from sojourn import Agent, Batch, Cron, Price, Quota, Start
 from sojourn.agent.app import App
-from sojourn.testing import call
+from sojourn.testing import ScriptedModel, call
 from sojourn.triggers.schedules import Schedules
 from tests.sessions.support import eventually
 from tests.upgrades.scenarios.props import DELEGATE, DONE, QUESTION, REPORT, at_rest, child_request, closed
@@ -30,6 +30,26 @@ def a_place_in_turn(stage, desk):
 def parked_on_a_quota(stage, desk):
     script = call("page", number=1).but(output_tokens=900), DONE
     return at_rest(stage, _queued(stage.start(desk.agent(*script, quotas=[Quota(usd=0.15, per="month")], **CENTS))))
+
+
+def a_new_limit_and_a_smaller_quota_in_the_queue(stage, desk):
+    session = parked_on_a_quota(stage, desk)
+    stage.run(stage.sessions.set_limits(session.id, {"usd": 4}))
+    at_rest(stage, _queued(session))
+    stage.serve(desk.agent(DONE, quotas=[Quota(usd=0.01, per="month")], **CENTS))
+    return closed(session, "budget")
+
+
+def a_subagent_that_cannot_open_under_a_quota(stage, desk):
+    def instructions(boundary):
+        raise OSError("It is down.")
+
+    analyst, quotas = Agent("analyst", ScriptedModel(REPORT), instructions), [Quota(sessions=1)]
+    session = stage.start(desk.agent(DELEGATE, DONE, subagents=[analyst], quotas=quotas))
+    session.until(lambda status: status.entries)
+    closed(stage.start(desk.agent(DONE, name="other", quotas=quotas)), "done")
+    stage.run(stage.sessions.stop(session.id))
+    return closed(session, "stopped")
 
 
 def quota_too_small(stage, desk):

@@ -152,7 +152,9 @@ def _ask(state: State, standing: Standing) -> Action:
     def take(outcome: QueueOutcome) -> None:
         standing.ticket, standing.has, standing.turns_heard, standing.failures = task.ticket, wanted, heard, 0
         has_waited, standing.queued = standing.queued, outcome.queued if isinstance(outcome, Queued) else None
-        if isinstance(outcome, TurnedAway) and has_waited and standing.usd:  # Not on an old figure.
+        if (
+            isinstance(outcome, TurnedAway) and "usd" in wanted and (has_waited or standing.usd != wanted["usd"])
+        ):  # Not on an old figure.
             ask_afresh(state)
         elif isinstance(outcome, TurnedAway):
             state.end("budget", outcome.refusal)
