@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import anthropic
 
 from sojourn.agent.agent import Agent
-from sojourn.agent.models import Model, facts_of
+from sojourn.agent.models import Model, facts_of, plain_name
 from sojourn.core.contracts import ModelTask
 from sojourn.core.durations import duration
 from sojourn.core.entries import Entry
@@ -107,7 +107,7 @@ async def ask_model(
         return failed(task, "fault", f"{problem}; {agent.price_remedy(unpriced)}, or lift the limit.")
     choice = choose(agent, task, view)
     model, tokens = choice.model, prompt.most_tokens
-    if prompt.is_window and (view.measured_by or agent.models[0].name) != model.name:
+    if prompt.is_window and plain_name(view.measured_by or agent.models[0].name) != plain_name(model.name):
         tokens += view.recount_tokens
     reservation = reservation_for(agent, model, task, tokens)
     thinking_tokens = (model.fields.get("thinking") or {}).get("budget_tokens", 0)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from sojourn.agent.agent import Agent
-from sojourn.agent.models import facts_of
+from sojourn.agent.models import facts_of, plain_name
 from sojourn.core.contracts import (
     MAX_CALLS,
     MAX_OUTPUT_BYTES,
@@ -175,10 +175,11 @@ def _as_kept(view: View, slot: Slot, redactor: Redactor, response: Response) -> 
     container = (message.get("container") or {}).get("id") or (view.carry or {}).get("container")
     carry = {"container": container, "resumption": token and {"type": "enabled", "token": token}}
     measured, unmeasured = context_tokens(message)
+    asked = response.choice.model.name
     reply = Replied(
         model=response.model,
         fallback=response.choice.fallback,
-        first_model=None if response.choice.fallback else response.choice.model.name,
+        first_model=None if response.choice.fallback or plain_name(asked) == plain_name(response.model) else asked,
         stop_reason=message["stop_reason"],
         blocks=blocks,
         spend=response.spend,

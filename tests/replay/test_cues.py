@@ -2,7 +2,7 @@
 
 import threading
 
-from sojourn import File, Goal, Limits, Workspace
+from sojourn import Approval, File, Goal, Limits, Workspace
 from sojourn.testing import bash, call, say
 from tests.sessions.support import eventually
 from tests.upgrades.scenarios.props import DONE, REFUND
@@ -51,3 +51,19 @@ def test_a_rewind_that_stopped_a_subagent(stage, desk, replay):
     eventually(stage, lambda: anext(stage.sessions.inbox(), None))
     stage.run(stage.sessions.rewind(session.id, 0))
     assert session.result().reply == "Another way." and replay(session, agent, recorded=True).outcome == "same"
+
+
+def test_a_compaction_that_the_source_closed_without_is_not_bought(stage, desk, replay):
+    session = stage.start(agent := desk.agent(DONE, review=Approval()))
+    session.pending()
+    stage.run(stage.sessions.compact(session.id))
+    session.approve()
+    assert session.result().finished and replay(session, agent, recorded=False).outcome == "same"
+    assert "summary" not in desk.model.served
+
+
+def test_an_edit_that_had_a_secret_is_refused_again(stage, desk, replay, monkeypatch):
+    monkeypatch.setenv("DESK_TOKEN", "canary-0123456789")
+    session = stage.start(agent := desk.agent(REFUND, DONE, secrets=["DESK_TOKEN"]))
+    session.approve(by="finance", arguments={"order_id": "canary-0123456789", "amount": 500})
+    assert session.result().finished and replay(session, agent, recorded=True).outcome == "same"

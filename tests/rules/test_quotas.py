@@ -546,3 +546,25 @@ def test_a_session_stays_paused_while_its_quotas_cannot_be_had_and_a_resume_ends
     session.update("resume")
     virtual.sleep(5)
     assert session.status().finished
+
+
+def test_sessions_that_wait_in_one_pool_and_can_never_fit_the_next_are_closed(virtual, desk):
+    owners = Quota(usd=0.15, per="day")
+    other = desk.agent(desk.held(DONE.but(output_tokens=1)), name="other", quotas=[owners], **CENTS)
+    agent = desk.agent(DONE, quotas=[owners, Quota(usd=0.05, per="day", scope="agent")], **CENTS)
+    virtual.serve(agent, other)
+    virtual.start(other)
+    virtual.until(desk.begun.is_set)
+    queued((sessions := [virtual.start(agent), virtual.start(agent)])[1])
+    desk.release.set()
+    assert [session.result().stop_reason for session in sessions] == ["budget"] * 2
+
+
+def test_a_subagent_whose_quotas_cannot_be_had_frees_its_roots_place(virtual, desk):
+    def plan(boundary):
+        raise OSError("It is down.")
+
+    analyst = desk.agent(REPORT, name="analyst", quotas=plan)
+    virtual.start(desk.agent(DELEGATE, DONE, subagents=[analyst], quotas=ONE_PLACE))
+    virtual.sleep(5)
+    assert virtual.start(desk.agent(DONE, name="other", quotas=ONE_PLACE)).result().finished

@@ -104,7 +104,7 @@ class Replied(Recorded):
     fallback: str | None = None
     """The fallback that was asked, as the agent names it, if it was not the first model."""
     first_model: str | None = None
-    """As the agent names it, if it was the one that was asked."""
+    """As the agent names it, if it was asked and `model` does not show that."""
     stop_reason: str
     blocks: list[Json]
     spend: Spend
@@ -117,9 +117,9 @@ class Replied(Recorded):
     """Of the tools that it calls, where a deploy has made them other than the window's rules say."""
 
     @property
-    def asked(self) -> str | None:
-        """The model, as the agent names it. Format 1 did not record it."""
-        return self.fallback or self.first_model
+    def asked(self) -> str:
+        """The model, perhaps with a date or a prefix that the agent's name for it lacks."""
+        return self.fallback or self.first_model or self.model
 
     @property
     def calls(self) -> list[Json]:
@@ -313,8 +313,6 @@ class Decided(Recorded):
     call: str | None = None
     terms: str | None = None
     arguments: Json | None = None
-    redacted: bool | None = None
-    """Whether those had a secret, so that they are not the ones that were approved."""
     count: int | None = None
     approved_by: list[str] | None = None
     """With `count`, on an approval of a request that needs several people: all who have given it, `by` included."""

@@ -81,7 +81,7 @@ async def _given(
             return op.Authorize(by=event.by, grants=event.grants, purpose=event.purpose)
         case Operated(operation="set_limits", limits=limits) if limits:
             return op.SetLimits(by=event.by, limits=limits)
-        case Operated(operation="compact") if not recorded:
+        case Operated(operation="compact") if not recorded and any(isinstance(each.event, Summarised) for each in rest):
             return op.Compact(by=event.by)
         case Summarised() if recorded:
             return op.Compact()

@@ -55,7 +55,7 @@ def take_quotas(state: State) -> None:
 def take_call(state: State, refused_usd: float | None) -> None:
     """Any model call, made or not, uses up the money that was held for it."""
     if standing := _standing(state) if refused_usd else state.budget.standing:
-        standing.usd = refused_usd
+        standing.usd, standing.asked_afresh = refused_usd, standing.asked_afresh if refused_usd else None
         if standing.has and not refused_usd:
             standing.has.pop("usd", None)
         elif refused_usd:
@@ -109,7 +109,8 @@ def _has_to_tell_parent(state: State) -> bool:
         return False
     if standing is None:  # It has yet to open.
         return state.retry.fault is not None
-    return standing.queued is not None or bool(standing.needs_place and standing.has == {} and _is_resting(state))
+    rests = standing.needs_place and standing.has == {} and _is_resting(state)
+    return bool(standing.queued or standing.failures or rests)
 
 
 def _is_resting(state: State) -> bool:
@@ -151,11 +152,12 @@ def _ask(state: State, standing: Standing) -> Action:
 
     def take(outcome: QueueOutcome) -> None:
         standing.ticket, standing.has, standing.turns_heard, standing.failures = task.ticket, wanted, heard, 0
-        has_waited, standing.queued = standing.queued, outcome.queued if isinstance(outcome, Queued) else None
-        if (
-            isinstance(outcome, TurnedAway) and "usd" in wanted and (has_waited or standing.usd != wanted["usd"])
-        ):  # Not on an old figure.
+        # It closes only on a reservation that is current. Working one out may mean another wait, so that is done once.
+        is_old = standing.usd != wanted.get("usd") or (standing.queued and not standing.asked_afresh)
+        standing.queued = outcome.queued if isinstance(outcome, Queued) else None
+        if isinstance(outcome, TurnedAway) and is_old:
             ask_afresh(state)
+            standing.asked_afresh = True
         elif isinstance(outcome, TurnedAway):
             state.end("budget", outcome.refusal)
 

@@ -18,7 +18,7 @@ from sojourn.core.contracts import (
 from sojourn.core.failures import FAULT_RETRY, MAX_TRIES, ModelFailure, backoff
 from sojourn.core.limits import Allowance
 from sojourn.core.requests import Gate
-from sojourn.core.session import calls, queueing, requests
+from sojourn.core.session import calls, pacing, queueing, requests
 from sojourn.core.session.state import State
 from sojourn.core.session.stuck import LoopDetector
 from sojourn.core.status import Peak
@@ -106,7 +106,7 @@ def _take_failure(state: State, failure: ModelFailure, jitter: float) -> None:
             state.tell("cut_off", prompts.BE_BRIEFER)
         case "thinking" | "files" | "old_tools":
             window.reopen = window.reopen or Reopening(without=cause)
-        case "full" | "too_long" if not window.compact:
+        case "full" | "too_long" if not pacing.compacts_next(state):
             window.compact, retry.tries = True, {}
             window.forced_compactions += 1
             if window.forced_compactions > MAX_FORCED_COMPACTIONS:
@@ -192,6 +192,8 @@ def take_reopened(state: State, task: ReopenTask, how: Reopening) -> None:
         window.reopen = None
     if how.checkpoint is not None:
         work.loops, state.retry.tries = LoopDetector(), {}
-        if work.final_step and how.checkpoint <= work.final_step:
-            work.final_undone = how.checkpoint < work.final_step or None
+        # Format 1 did not note the step, but a turn that has ended did so at the last.
+        answered_at = work.final_step or (work.steps if work.phase != "work" and not state.run.format_1 else 0)
+        if work.final and how.checkpoint <= answered_at:
+            work.final_undone = how.checkpoint < answered_at or None
         work.phase = "work" if work.idle_since is None else work.phase
