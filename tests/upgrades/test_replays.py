@@ -15,6 +15,8 @@ from tests.upgrades.scenarios import SCENARIOS
 WITHOUT_A_JOURNAL = {"bad_input", "no_such_agent"}
 ENDED_BY_A_QUOTA = "unknown", "A quota or a batch's budget ended the source here, and a replay has neither."
 NOT_THE_SAME = {
+    "a_new_limit_and_a_smaller_quota_in_the_queue": ENDED_BY_A_QUOTA,
+    "a_subagent_that_cannot_open_under_a_quota": ("unknown", "The app has no agent 'other'."),
     "a_tool_is_renamed": (
         "diverged",
         'It runs refund {"order_id": "A", "amount": 500}, of which the source was told: '
