@@ -69,24 +69,13 @@ async def notify_hooks(deployment: Deployment, writer: SlotWriter, task: NotifyT
     # Each notification restores every open request, so without the cache they would cost reads by the square.
     journal = CachedJournal(writer.journal, deployment.windows)
     entry = await journal.read(task.slot.position)
-    details = {"status": await restore(journal, task.status)} | await _details(journal, writer.view, entry, task.status)
-    if isinstance(entry.event, Replied) and task.status.reply_entry != entry.position:
-        details["status"] = _as_after(deployment, writer.view, entry, entry.event.text, details["status"])
+    status = await restore(journal, task.status)
+    details = {"status": status} | await _details(deployment, journal, writer.view, entry, status)
     writer.move_past(entry)
     # A copy, so that a hook cannot change what the cache holds.
     if not await Hooks(deployment, journal.name.run, writer.boundary).notify(id=entry.link[:32], **deepcopy(details)):
         raise ApplicationError("A hook failed; the worker's log has the cause.")
     return Wire()
-
-
-def _as_after(deployment: Deployment, view: View, entry: Entry, reply: str, status: Status) -> Status:
-    """With the reply and the output of that turn, which the session has since gone past."""
-    model, output = deployment.agent(status.agent).output_for(reports=view.opening.brief.reports), None
-    with suppress(Exception):  # A deploy has changed the type.
-        output = output_in(reply, model) if model else None
-    return status.model_copy(
-        update={"reply": reply, "output": output, "reply_entry": entry.position, "whole_output": None}
-    )
 
 
 def is_notified(entry: Entry) -> bool:
@@ -96,7 +85,7 @@ def is_notified(entry: Entry) -> bool:
     return isinstance(entry.event, Returned | Requested | Decided | Summarised | Closed)
 
 
-async def _details(journal: Journal, view: View, entry: Entry, status: Status) -> Json:
+async def _details(deployment: Deployment, journal: Journal, view: View, entry: Entry, status: Status) -> Json:
     match event := entry.event:
         case Returned():
             calls = view.reply.calls if view.reply else []
@@ -116,11 +105,21 @@ async def _details(journal: Journal, view: View, entry: Entry, status: Status) -
         case Summarised():
             return {"kind": "compaction", "text": event.summary}
         case Replied():
-            return {"kind": "turn", "text": event.text}
+            if status.reply_entry != entry.position:
+                status = _as_after(deployment, view, entry.position, event.text, status)
+            return {"kind": "turn", "text": event.text, "status": status}
         case Closed():
             closed = await restore(journal, event.status)
             return {"kind": "close", "text": closed.reply, "status": closed}
     return {"kind": "resume", "by": getattr(event, "by", None)}
+
+
+def _as_after(deployment: Deployment, view: View, position: int, reply: str, status: Status) -> Status:
+    """With the reply and the output of that turn, which the session has since gone past."""
+    model, output = deployment.agent(status.agent).output_for(reports=view.opening.brief.reports), None
+    with suppress(Exception):  # A deploy has changed the type.
+        output = output_in(reply, model) if model else None
+    return status.model_copy(update={"reply": reply, "output": output, "reply_entry": position, "whole_output": None})
 
 
 async def _request(journal: Journal, view: View, event: Requested, status: Status) -> Json:
