@@ -15,8 +15,7 @@ from .slots import SlotWriter
 
 async def close_session(deployment: Deployment, writer: SlotWriter, task: CloseTask) -> CloseReceipt:
     async def closed() -> Closed:
-        free_text = deployment.redactor.json(task.status.model_dump(include={"detail", "purpose"}))
-        return Closed(status=task.status.model_copy(update=free_text))
+        return Closed(status=deployment.redactor.status(task.status))
 
     entry, view = await writer.fill(closed, harmless=True), writer.view
     await _end(deployment, writer.journal, entry.header.at, task.status.stop_reason, entry.position)

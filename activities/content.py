@@ -10,6 +10,7 @@ from sojourn.agent import secrets
 from sojourn.agent.agent import Agent
 from sojourn.agent.rules import Window
 from sojourn.core.brief import Content
+from sojourn.core.status import Status
 from sojourn.core.text import PREVIEW_BYTES, clean, clean_json, clip, head, preview, size, to_json, without_callbacks
 from sojourn.core.wire import Json
 
@@ -36,6 +37,12 @@ class Redactor:
 
     def json(self, value: Any) -> Any:
         return clean_json(value, self.secrets)
+
+    def status(self, status: Status) -> Status:
+        """The workflow has some of it straight from a person."""
+        said = self.json(status.model_dump(include={"detail", "purpose"}))
+        pending = [request.model_copy(update=self.json({"purpose": request.purpose})) for request in status.pending]
+        return status.model_copy(update=said | {"pending": pending})
 
     def describe(self, error: BaseException) -> str:
         return clip(self.text("".join(traceback.format_exception_only(error)).strip()), 4_000)

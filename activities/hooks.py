@@ -69,7 +69,7 @@ async def notify_hooks(deployment: Deployment, writer: SlotWriter, task: NotifyT
     # Each notification restores every open request, so without the cache they would cost reads by the square.
     journal = CachedJournal(writer.journal, deployment.windows)
     entry = await journal.read(task.slot.position)
-    status = await restore(journal, task.status)
+    status = deployment.redactor.status(await restore(journal, task.status))
     details = {"status": status} | await _details(deployment, journal, writer.view, entry, status)
     writer.move_past(entry)
     # A copy, so that a hook cannot change what the cache holds.

@@ -102,9 +102,8 @@ async def ask_model(
     deployment: Deployment, writer: SlotWriter, task: ModelTask, prompt: Prompt
 ) -> Response | ModelFailed:
     view, agent = writer.view, deployment.agent(writer.view.boundary.agent)
-    if task.allowance.usd is not None and (unpriced := agent.unpriced) and not task.seal:  # Since a deploy.
-        problem = f"No price is known for {unpriced.name!r}, so this session's dollar limit cannot be kept"
-        return failed(task, "fault", f"{problem}; {agent.price_remedy(unpriced)}, or lift the limit.")
+    if task.allowance.usd is not None and not task.seal and (unpriced := agent.cannot_keep("the dollar limit")):
+        return failed(task, "fault", f"{unpriced}, or lift the limit.")  # It had one before a deploy.
     choice = choose(agent, task, view)
     model, tokens = choice.model, prompt.most_tokens
     if prompt.is_window and plain_name(view.measured_by or agent.models[0].name) != plain_name(model.name):

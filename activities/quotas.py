@@ -67,9 +67,9 @@ async def hold(deployment: Deployment, writer: SlotWriter, usd: float, choice: C
         pools = {pool: caps for pool, caps in (await caps_for(deployment, boundary)).items() if pool.unit == "usd"}
     except NotReady as problem:
         return ModelFailure(cause="fault", detail=str(problem))
-    if any(pools.values()) and (model := (agent := deployment.agent(boundary.agent)).unpriced):
-        unpriced = f"No price is known for {model.name!r}, so a quota or a batch's budget cannot be kept"
-        return ModelFailure(cause="fault", detail=f"{unpriced}; {agent.price_remedy(model)}.")
+    agent = deployment.agent(boundary.agent)
+    if any(pools.values()) and (unpriced := agent.cannot_keep("a quota or a batch's budget")):
+        return ModelFailure(cause="fault", detail=f"{unpriced}.")
 
     def take(stake: Stake, pool: Pool) -> tuple[bool, bool]:
         """Also whether a fallback is to give way. The first model may come back, and fit, before there is room."""

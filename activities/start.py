@@ -170,8 +170,8 @@ def limits_for(task: OpenTask, agent: Agent) -> Limits:
     if origin and origin.bounds:
         time = origin.deadline and max(origin.deadline - task.started_at, timedelta(milliseconds=1))
         limits = limits.within(origin.bounds.model_copy(update={"time": time}))
-    if (task.input.limits or limits).over(limits).usd is not None and (model := agent.unpriced):
-        raise Refused(f"No price is known for {model.name!r}, so it can have no dollar limit; limit tokens.")
+    if (task.input.limits or limits).over(limits).usd is not None and (problem := agent.cannot_keep("a dollar limit")):
+        raise Refused(f"{problem}, or limit tokens.")
     return limits
 
 

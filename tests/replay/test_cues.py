@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from sojourn import Approval, File, Goal, Limits, Workspace
 from sojourn.testing import bash, call, say
 from tests.sessions.support import eventually
@@ -31,13 +33,17 @@ def test_a_rewind_that_came_after_a_goal_check(stage, desk, replay):
     assert session.result().stop_reason == "goal_unmet" and replay(session, agent, recorded=True).outcome == "same"
 
 
-def test_a_subagent_that_stops_early_reports_its_side_effects_again(stage, desk, replay):
+@pytest.mark.parametrize("terminated", [False, True])
+def test_a_subagent_that_stops_early_reports_its_side_effects_again(stage, desk, replay, terminated):
     def lead_on(prompt):
         return say("It has been charged.") if "- charge" in prompt.text else call("charge", amount=5)
 
-    child = desk.agent(call("charge", amount=5), name="analyst", limits=Limits(steps=1))
+    child = desk.agent(call("charge", amount=5), REFUND, name="analyst", limits=Limits(steps=1 + terminated))
     delegate = call("delegate", agent="analyst", task="Charge.")
     session = stage.start(agent := desk.agent(delegate, lead_on, say("Twice."), subagents=[child]))
+    if terminated:
+        request = eventually(stage, lambda: anext(stage.sessions.inbox(), None))
+        stage.run(stage.sessions.handle(request.session).terminate())
     assert session.result().reply == "It has been charged."
     assert replay(session, agent, recorded=False).outcome == "same"
 

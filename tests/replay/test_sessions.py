@@ -216,7 +216,7 @@ def test_sessions_side_by_side_never_pass_one_budget(stage, desk, replay):
     short = replay(sessions, dear(), usd=0.45)
     assert sum(each.after.usd for each in short) == pytest.approx(0.4) and len(desk.model.prompts) == 4
     assert all("--usd" in each.detail for each in short if each.outcome != "same")
-    with pytest.raises(Refused, match="No price is known"):
+    with pytest.raises(Refused, match="has no price, so --usd"):
         replay(sessions, Agent("desk", "claude-unheard-of", "Go.", limits=Limits(usd=None)), usd=1)
 
 

@@ -83,3 +83,16 @@ def test_a_blocked_message_does_not_call_off_a_handoff(virtual, desk):
     virtual.until(desk.begun.is_set)
     session.send("Wait.")
     assert session.result().stop_reason == "handed_off"
+
+
+def test_a_secret_that_a_person_typed_is_not_in_the_status_that_hooks_get(virtual, desk, monkeypatch):
+    monkeypatch.setenv("GATEWAY_TOKEN", "s3cret-value")
+    heard = []
+    agent = desk.agent(call("refund", order_id="A", amount=500), hooks=[heard.append], secrets=["GATEWAY_TOKEN"])
+    session = virtual.start(agent)
+    session.pending()
+    session.update("authorize", grants=[{"tool": "refund"}], purpose="Use s3cret-value.")
+    session.pending()
+    session.update("stop", note="Leaked s3cret-value.")
+    session.result()
+    assert "Leaked [secret]." in repr(heard) and "Use [secret]." in repr(heard) and "s3cret" not in repr(heard)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
-from sojourn import Goal, tool
+from sojourn import Blocked, Goal, tool
 from sojourn.testing import call, say
 from tests.sessions.support import events
 
@@ -97,3 +97,20 @@ def test_a_message_during_the_last_rounds_check_starts_the_count_again(virtual, 
     result = session.result()
     assert (result.stop_reason, result.turns, desk.model.served["verdict"]) == ("goal_unmet", turns, turns)
     assert any("other brush" in p.text for p in desk.model.prompts if p.kind == "reply") == bool(seconds)
+
+
+@pytest.mark.parametrize(("blocked", "turns"), [(True, 1), (False, 2)])
+def test_the_last_verdict_waits_to_learn_whether_a_message_is_blocked(virtual, desk, blocked, turns):
+    async def screen(event):
+        if event.kind == "message":
+            await asyncio.sleep(15)
+            if blocked:
+                raise Blocked("No.")
+
+    options = {"goal": Goal("Green.", rounds=1), "model": {"verdicts": [SLOW_NO]}, "hooks": [screen]}
+    session = virtual.start(desk.agent(say("Red."), **options))
+    virtual.sleep(5)
+    session.send("Try the other brush.")
+    result = session.result()
+    assert (result.stop_reason, result.detail) == ("goal_unmet", "Still red.")
+    assert result.turns == desk.model.served["verdict"] == turns

@@ -43,7 +43,7 @@ def test_a_wide_step_still_reads_the_cache(virtual, desk):
 def test_an_unpriced_model_runs_without_a_dollar_limit_and_never_with_one(virtual, desk):
     agent = desk.agent(say("Done."), model={"name": "claude-unheard-of"}, limits=Limits(usd=None))
     assert virtual.start(agent).result().spent.usd == 0
-    assert "No price is known" in virtual.start(agent, limits={"usd": 1}).result().detail
+    assert "has no price, so a dollar limit" in virtual.start(agent, limits={"usd": 1}).result().detail
     (session := virtual.start(agent, keep_open=True)).idle()
     with pytest.raises(Refused, match="no price, so it can have no dollar limit"):
         session.update("set_limits", limits={"usd": 1})

@@ -114,10 +114,14 @@ class Agent:
         """One of its models that has no price, so that it can have no dollar limit."""
         return next((model for model in (*self.models, *self.judges) if not model.price), None)
 
-    def price_remedy(self, model: Model) -> str:
+    def cannot_keep(self, ceiling: str) -> str | None:
+        """Why it cannot keep to that ceiling in dollars, and the remedy. None if it can."""
+        if (model := self.unpriced) is None:
+            return None
         price = "Price(input=…, output=…)"
         given = price if model.name == self.model_name else f'{{"{model.name}": {price}}}'
-        return f"give price={given} in dollars per million tokens"
+        remedy = f"check the name, or give price={given} in dollars per million tokens"
+        return f"{model.name!r} has no price, so {ceiling} cannot be kept; {remedy}"
 
     @property
     def request_fields(self) -> Json:
@@ -274,21 +278,16 @@ class Agent:
         for name, price in self._prices().items():
             checks.require(name in names, f"price names {name!r:.80}, which is none of its models: {', '.join(names)}")
             checks.require(isinstance(price, Price), f"the price of {name!r} is {price!r:.60}; give Price(…)")
-        if self.limits.usd is not None and (model := self.unpriced):
-            raise AppError(
-                f"no price is known for {model.name!r}, so its dollar limit cannot be kept; check the name, "
-                f"{self.price_remedy(model)}, or use limits=Limits(usd=None, tokens=…)"
-            )
+        if self.limits.usd is not None and (problem := self.cannot_keep("its dollar limit")):
+            raise AppError(f"{problem}, or use limits=Limits(usd=None, tokens=…)")
 
     def _check_quotas(self) -> None:
         if callable(self.quotas):
             checks.takes(self.quotas, ("boundary",), "quotas")
             return
         self.quotas = listed_quotas(self.quotas, "quotas")
-        if any(quota.usd is not None for quota in self.quotas) and (model := self.unpriced):
-            raise AppError(
-                f"no price is known for {model.name!r}, so its dollar quota cannot be kept; {self.price_remedy(model)}"
-            )
+        if any(quota.usd is not None for quota in self.quotas) and (problem := self.cannot_keep("its dollar quota")):
+            raise AppError(problem)
 
     def _check_settings(self) -> None:
         checks.at_least(self.max_tokens, 1, "max_tokens")

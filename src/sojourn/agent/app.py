@@ -43,11 +43,8 @@ class App:
         for agent in self.agents.values():
             for name in _passes_work_to(agent):
                 checks.require(name in self.agents, f"agent {agent.name!r} names {name!r}, which is not in this app")
-                if agent.limits.usd is not None and (model := self.agents[name].unpriced):
-                    remedy = self.agents[name].price_remedy(model)
-                    raise AppError(
-                        f"agent {name!r} shares the dollar limit of {agent.name!r} but has no price; {remedy}"
-                    )
+                if agent.limits.usd is not None and (problem := self.agents[name].cannot_keep("that")):
+                    raise AppError(f"agent {name!r} shares the dollar limit of {agent.name!r}, but {problem}")
             for other in self.reached_from(agent) if agent.workspace and agent.workspace.sandbox != "none" else ():
                 checks.require(
                     not other.workspace or other.workspace.sandbox != "none",

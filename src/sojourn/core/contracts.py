@@ -340,6 +340,9 @@ class SessionClosed(Wire):
 class SessionLost(Wire):
     """It was terminated, or Temporal has forgotten it, so it left no result."""
 
+    id: str | None = None
+    """If it is not the one that its parent gave it, as in `sojourn replay`."""
+
 
 SessionOutcome = SessionOpen | SessionClosed | SessionLost
 

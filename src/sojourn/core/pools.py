@@ -77,8 +77,11 @@ class Stake(Wire):
 
     @property
     def most_places(self) -> float:
-        """It shares its group's place without asking only if that was taken under a cap as tight."""
         return self.caps.get("ever", inf)
+
+    def shares(self, places: dict[str | None, float]) -> bool:
+        """It shares its group's place without asking only if that was taken under a cap as tight."""
+        return self.group in places and places[self.group] <= self.most_places
 
     @property
     def key(self) -> str:
@@ -153,12 +156,16 @@ class Pool(Wire):
         if stake.key in self.holds:
             return True
         covered = had_turn is not None and stake.position is None and had_turn.amount >= stake.amount
-        group = [other for other in self.holds.values() if stake.group and other.group == stake.group]
-        shares = any(other.most_places <= stake.most_places for other in group)
-        fits = not self.passed(stake, total(self.holds.values()) - total(group))
-        if covered or shares or (fits and (had_turn or self._is_first(stake))):
+        places = self._places()
+        fits = not self.passed(stake, total(self.holds.values()) - stake.amount * (stake.group in places))
+        if covered or stake.shares(places) or (fits and (had_turn or self._is_first(stake))):
             self.holds[stake.key] = stake
         return stake.key in self.holds
+
+    def _places(self) -> dict[str | None, float]:
+        """For each group that has a place, the tightest cap that it was taken under."""
+        grouped = (stake for stake in self.holds.values() if stake.group)
+        return {stake.group: stake.most_places for stake in sorted(grouped, key=lambda each: -each.most_places)}
 
     def _is_first(self, stake: Stake) -> bool:
         older = (other for other in self.line if not (stake.since and other.since and other.since > stake.since))
@@ -204,17 +211,15 @@ class Pool(Wire):
         One that waits for holds to be settled keeps back those behind it with the same caps. One that waits for a
         new period keeps back nobody.
         """
-        held, loosest_first = total(self.holds.values()), sorted(self.holds.values(), key=lambda s: -s.most_places)
-        groups: dict[str | None, float] = {stake.group: stake.most_places for stake in loosest_first if stake.group}
+        held, places = total(self.holds.values()), self._places()
         blocked: list[Caps] = []
         waiting, called = [], []
         for stake in self.line:
             spent_out = self.passed(stake, 0)
-            others = held - stake.amount * (stake.group in groups)
-            shares = stake.group in groups and groups[stake.group] <= stake.most_places
+            others, shares = held - stake.amount * (stake.group in places), stake.shares(places)
             if shares or not (stake.caps in blocked or self.passed(stake, others)):
                 held = others + stake.amount
-                groups |= {stake.group: stake.most_places} if stake.group and not shares else {}
+                places |= {stake.group: stake.most_places} if stake.group and not shares else {}
                 self.holds[stake.key] = stake
                 called.append(stake)
                 continue

@@ -73,8 +73,8 @@ async def _setting(
 
 
 def _require_safe_to_call(agent: Agent, usd: float | None) -> None:
-    if usd is not None and (model := agent.unpriced):
-        raise Refused(f"No price is known for {model.name!r}, so --usd cannot be kept; {agent.price_remedy(model)}.")
+    if usd is not None and (problem := agent.cannot_keep("--usd")):
+        raise Refused(f"{problem}.")
     if any(model.fields.get("mcp_servers") for model in agent.models):
         raise Refused(f"The API itself would call the mcp_servers of {agent.name}; replay it with --recorded.")
 

@@ -205,7 +205,7 @@ def _report_of(call: SourceCall, child: Finished) -> SessionOutcome:
     """A subagent that never closed, and yet has reported, was terminated."""
     if (finding := _inside(child)) and (finding.outcome != "same" or call.result is None):
         raise finding
-    return SessionLost() if finding else SessionClosed(status=child.status)
+    return SessionLost(id=child.status.id) if finding else SessionClosed(status=child.status)
 
 
 def _inside(child: Finished) -> Finding | None:

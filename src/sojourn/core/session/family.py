@@ -13,7 +13,15 @@ from datetime import timedelta
 from functools import partial
 from typing import Literal
 
-from sojourn.core.contracts import CHECK_CANCEL, CHECK_SESSION, CancelOrigin, SessionClosed, SessionOpen, SessionOutcome
+from sojourn.core.contracts import (
+    CHECK_CANCEL,
+    CHECK_SESSION,
+    CancelOrigin,
+    SessionClosed,
+    SessionLost,
+    SessionOpen,
+    SessionOutcome,
+)
 from sojourn.core.inputs import JournalId, Origin, SessionInput
 from sojourn.core.limits import Allowance, Limits
 from sojourn.core.operations import Operation, SendMessage, SetLimits, Stop
@@ -239,11 +247,11 @@ def _check_cancel(state: State) -> Action:
     return RunActivity(CHECK_CANCEL, Wire(), "check the cancel", take, cancel_if=lambda: not doubts_cancel(state))
 
 
-def _take_report(state: State, call: Call, child: Link, outcome: SessionOutcome) -> None:
+def _take_report(state: State, call: Call, child: Link, outcome: SessionClosed | SessionLost) -> None:
     status = outcome.status if isinstance(outcome, SessionClosed) else None
     # A child that was terminated never reports, so all that it was ever given may be gone.
     spend = status.spent if status else (child.granted or Allowance()).as_unconfirmed()
     state.budget.spent += spend
     call.child = None
-    session = status.id if status else child.session  # They differ in `sojourn replay`.
+    session = outcome.status.id if isinstance(outcome, SessionClosed) else outcome.id or child.session
     calls.conclude(state, call, *report_of(status), child=session, spend=spend, suspects=status and status.suspects)

@@ -63,7 +63,7 @@ def take(state: State, task: ModelTask, in_prompt: int, outcome: Wire) -> None:
         case NoReply(failure=failure) if not _raised(state, failure.cause, task.allowance, allowance):
             _take_failure(state, failure, state.run.random())
         case Judgement(verdict=verdict):
-            (_take_goal_verdict if task.purpose == "goal" else _take_drift_verdict)(state, verdict)
+            (take_goal_verdict if task.purpose == "goal" else _take_drift_verdict)(state, verdict)
 
 
 def _raised(state: State, cause: str, then: Allowance, now: Allowance) -> bool:
@@ -158,15 +158,17 @@ def _take_rejection(state: State, rejection: Rejection) -> None:
         state.end("refused" if rejection.cause == "blocked" else "error", problem)
 
 
-def _take_goal_verdict(state: State, verdict: Verdict) -> None:
+def take_goal_verdict(state: State, verdict: Verdict) -> None:
     assert state.session.profile is not None
     goal = state.goal
-    goal.met, last = verdict.met, goal.round >= state.session.profile.rounds
+    goal.met, goal.last_verdict, last = verdict.met, None, goal.round >= state.session.profile.rounds
     if verdict.met:
         state.work.phase = "review"
     elif last and (state.run.format_1 or not state.people.unseen):
         state.end("goal_unmet", verdict.feedback or None)
-    else:  # Or a message has come, which starts the count again once it is recorded.
+    elif last and not pacing.messages_recorded(state):
+        goal.last_verdict = verdict
+    else:
         requests.say(state, "goal check", f"The goal is not met yet. {verdict.feedback}")
         state.begin_turn(round=goal.round + 1)
 
@@ -191,7 +193,7 @@ def take_reopened(state: State, task: ReopenTask, how: Reopening) -> None:
     if window.reopen is how:  # Otherwise another was asked for meanwhile.
         window.reopen = None
     if how.checkpoint is not None:
-        work.loops, state.retry.tries = LoopDetector(), {}
+        work.loops, state.retry.tries, state.goal.last_verdict = LoopDetector(), {}, None
         # Format 1 did not note the step, but a turn that has ended did so at the last.
         answered_at = work.final_step or (work.steps if work.phase != "work" and not state.run.format_1 else 0)
         if work.final and how.checkpoint <= answered_at:

@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 
 from pydantic import Field
 
-from sojourn.core.contracts import Final, Planned, Profile, Reopening
+from sojourn.core.contracts import Final, Planned, Profile, Reopening, Verdict
 from sojourn.core.durations import Duration
 from sojourn.core.entries import Chain, Slot
 from sojourn.core.events import Event, Notice, Requested
@@ -165,6 +165,8 @@ class Goal(Wire):
     round: int = 1
     """0 from when a message is recorded until the model has read it."""
     met: bool = Field(default=False, alias="goal_met")
+    last_verdict: Verdict | None = None
+    """The last round's, while a message that would start the count again may yet be blocked."""
     drift_checked_at: int = 0
     drifting: bool = False
 

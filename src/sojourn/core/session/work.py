@@ -199,6 +199,8 @@ def _warn(state: State, low: list[str]) -> None:
 
 
 def _check_goal(state: State) -> Action:
+    if verdict := state.goal.last_verdict:
+        return Transition(partial(replies.take_goal_verdict, state, verdict))
     if state.session.profile and state.session.profile.rounds:
         return _ask(state, contracts.JUDGE, "goal", f"goal, round {state.goal.round or 1}")
     return Transition(partial(setattr, state.work, "phase", "review"))
