@@ -128,6 +128,16 @@ def test_then_starts_even_if_the_results_take_longer_to_gather_than_a_stint(stag
     assert stage.run(stage.sessions.batch_status(name)).closed == {"done": 2}
 
 
+def test_a_secret_in_a_persons_note_is_not_among_the_results(stage, desk, name, monkeypatch):
+    monkeypatch.setenv("GATEWAY_TOKEN", "s3cret-value")
+    stage.serve(desk.agent(QUESTION, secrets=["GATEWAY_TOKEN"]))
+    stage.run(stage.sessions.batch("desk", Batch(starts(1), id=name, then=Start("Sum up."))))
+    stage.run(stage.sessions.stop(*opened(stage, 1), note="Leaked s3cret-value."))
+    opened(stage, 2)
+    stage.session(f"{name}.then").pending()
+    assert "Leaked [secret]." in desk.prompt and "s3cret" not in desk.prompt
+
+
 def test_a_batch_closes_if_its_last_stint_is_lost_after_deleting_the_starts(stage, desk, name, monkeypatch):
     delete = plans.StoredBatch.delete_starts
 

@@ -66,5 +66,5 @@ def test_an_approval_never_follows_a_name_to_another_server(stage, tmp_path):
     session.approve()
 
     assert session.result().stop_reason == "done"
-    assert model.result(0).failed
+    assert model.result(0).failed and "Replaced by another of the same name: wipe." in model.prompts[-1].text
     assert not staging.requests() and not live.requests()

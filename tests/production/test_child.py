@@ -67,6 +67,7 @@ async def test_a_mistake_fails_the_parent_instead_of_stalling_it(team, desk):
     async with team(desk.agent(say("Prose."))) as (start, _):
         assert "limits.usd" in (await failure_of(await start(limits={"usd": -1}))).message
         assert "takes no keep_open" in (await failure_of(await start(keep_open=True))).message
+        assert "kept for users' chats" in (await failure_of(await start(id=f"chat-{'0' * 20}-1"))).message
         assert "is not a Quote" in (await failure_of(await start(typed=True))).message
 
 

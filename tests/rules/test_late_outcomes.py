@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from sojourn import Blocked, Goal, tool
-from sojourn.testing import call, say
+from sojourn.testing import Fault, call, say
 from tests.sessions.support import events
 
 LONG = say("At length.", output_tokens=10_000, seconds=10)
@@ -114,3 +114,11 @@ def test_the_last_verdict_waits_to_learn_whether_a_message_is_blocked(virtual, d
     result = session.result()
     assert (result.stop_reason, result.detail) == ("goal_unmet", "Still red.")
     assert result.turns == desk.model.served["verdict"] == turns
+
+
+def test_a_prompt_too_long_for_the_judge_forces_a_compaction_that_was_waiting(virtual, desk):
+    verdict = say({"met": True, "feedback": ""}, faults=[Fault(400, message="prompt is too long")])
+    session = virtual.start(desk.agent(say("Green.", seconds=10), goal=Goal("Green."), model={"verdicts": [verdict]}))
+    virtual.sleep(5)
+    session.update("compact")
+    assert session.result().stop_reason == "goal_met" and session.result().compactions
