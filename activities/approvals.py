@@ -22,7 +22,7 @@ from sojourn.core.errors import Refused
 from sojourn.core.events import Decided, Started
 from sojourn.core.operations import may_decide
 from sojourn.core.requests import Gate, RequestKind
-from sojourn.core.text import REDACTED, clip, fingerprint, label, line, to_json
+from sojourn.core.text import clip, fingerprint, label, line, to_json
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 from sojourn.journal.journal import Journal
@@ -52,8 +52,6 @@ class ToolCall:
     """Who changed the model's arguments, if anyone did."""
     idempotency_key: str
     decoded: bool = False
-    lost_a_secret: bool = False
-    """Whether one was removed from the edit, so that these arguments are not the ones that were approved."""
 
     @classmethod
     def named(cls, view: View, run: str, call_id: str) -> "ToolCall":
@@ -64,8 +62,7 @@ class ToolCall:
         editor, arguments = edits[-1] if edits else (None, block["input"])
         latest, key = approvals[-1] if approvals else None, fingerprint(run, view.step[0].position, call_id, length=32)
         editor = editor if arguments != block["input"] else None
-        lost = bool(editor) and to_json(arguments).count(REDACTED) > to_json(block["input"]).count(REDACTED)
-        return cls(call_id, line(block["name"], 128), arguments, latest, editor, key, lost_a_secret=lost)
+        return cls(call_id, line(block["name"], 128), arguments, latest, editor, key)
 
     def decoded_for(self, tool: BaseTool) -> "ToolCall":
         """With the arguments that were sent as JSON text read. Raises Refused if they do not fit."""
@@ -157,9 +154,9 @@ class CallChecker:
 
     async def check(self, call: ToolCall, tool: BaseTool, *, running: bool) -> Gate | None:
         """What a person must be asked first, or None if the call may run. Raises Refused if it never may."""
-        if call.lost_a_secret:
+        if edit := next((given for given in self._view.approvals(call.id) if given.redacted), None):
             raise Refused(
-                f"This call was not made: {call.editor} put a secret in its arguments, which are stored without it. "
+                f"This call was not made: {edit.by} put a secret in its arguments, which are stored without it. "
                 "The tool has to read a secret from its variable."
             )
         call = call.decoded_for(tool)

@@ -6,7 +6,7 @@ from sojourn.agent.rules import Window
 from sojourn.core.brief import Content
 from sojourn.core.contracts import Receipt, RecordReceipts, RecordTask
 from sojourn.core.errors import Refused
-from sojourn.core.events import Dispatched, Event, Ignored, Notice, Received, Returned
+from sojourn.core.events import Decided, Dispatched, Event, Ignored, Notice, Received, Returned
 from sojourn.core.reports import amended
 from sojourn.core.window import prompts
 from sojourn.journal.descendants import effects_of_subagent
@@ -49,6 +49,8 @@ async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> 
         event = await _stopped_early(deployment, writer, event, event.child)
     if deployment.redactor.secrets:
         free_text = deployment.redactor.json(event.model_dump(include=_FREE_TEXT))
+        if isinstance(event, Decided) and free_text["arguments"] != event.arguments:
+            free_text["redacted"] = True
         event = event.model_validate(dict(event) | free_text)
     if await arrivals.ends_a_wait(deployment, writer, event):
         return await arrivals.with_result(deployment, writer, event)

@@ -133,16 +133,13 @@ def compaction_threshold(agent: Agent, task: ModelTask) -> int:
 
 def _due_for_compaction(agent: Agent, view: View, task: ModelTask) -> ModelFailed | None:
     limit = compaction_threshold(agent, task)
-    # Files and temporary results are not carried into a new window, so the model sees them before they count.
-    uncarried = any(result.content.files or result.private for result in view.in_step(Returned))
-    tokens = view.transcript.measured_tokens if uncarried else view.transcript.likely_tokens
-    first = next(view.all(Replied), None) if tokens >= limit else None
-    if first is None:
+    # The model sees what a window opens with before that counts. So it does files and temporary results, which are
+    # not carried into a new window.
+    sees_first = not view.step or any(result.content.files or result.private for result in view.in_step(Returned))
+    if (view.transcript.measured_tokens if sees_first else view.transcript.likely_tokens) < limit:
         return None
-    if (
-        isinstance(view.opened_by, Summarised)
-        and (opened_at := first.context_tokens - first.spend.output_tokens) >= limit
-    ):
+    first = next(view.all(Replied), None) if isinstance(view.opened_by, Summarised) else None
+    if first and (opened_at := first.context_tokens - first.spend.output_tokens) >= limit:
         return failed(
             task,
             "rejected",

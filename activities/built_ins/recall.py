@@ -19,6 +19,7 @@ from sojourn.core.window.messages import FILE_ID, file_id
 from sojourn.journal import outline
 from sojourn.journal.items import Item, item_in
 from sojourn.journal.journal import READ_AHEAD, Journal
+from sojourn.journal.sources import sources_of
 
 from . import BuiltInContext, Outcome, built_in
 
@@ -40,7 +41,7 @@ async def _items(context: BuiltInContext, words: list[str]) -> AsyncIterator[Ite
             yield item
     async for item in _backwards(journal, window[0].position, words):
         yield item
-    for source in context.view.opening.brief.sources:
+    async for source in sources_of(journal.store, context.view):
         with suppress(Unreadable):
             async for item in _backwards(Journal(journal.store, source.journal), source.entries, words):
                 yield item

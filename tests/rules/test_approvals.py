@@ -195,10 +195,17 @@ def test_a_hook_is_given_the_whole_of_a_long_request(virtual, desk):
     assert (request.arguments, request.whole) == ({"text": "long " * 5_000}, None)
 
 
-def test_an_edit_with_a_secret_is_refused_and_never_run_without_it(virtual, desk, monkeypatch):
+@pytest.mark.parametrize("asked", ["A", "[secret]"])
+def test_an_edit_with_a_secret_is_refused_and_never_run_without_it(virtual, desk, monkeypatch, asked):
     monkeypatch.setenv("DESK_TOKEN", "canary-0123456789")
-    script = call("refund", order_id="A", amount=500), say("Done.")
+    script = call("refund", order_id=asked, amount=500), say("Done.")
     session = virtual.start(desk.agent(*script, secrets=["DESK_TOKEN"]))
     session.approve(by="finance", arguments={"order_id": "canary-0123456789", "amount": 500})
     assert session.result().finished and desk.ledger == [] and b"canary" not in virtual.stored_bytes()
     assert "finance put a secret in its arguments" in desk.model.result(0).text
+
+
+def test_an_edit_that_only_looks_as_if_a_secret_was_removed_runs(virtual, desk):
+    session = virtual.start(desk.agent(call("refund", order_id="A", amount=500), say("Done.")))
+    session.approve(by="finance", arguments={"order_id": "[secret]", "amount": 500})
+    assert session.result().finished and len(desk.ledger) == 1

@@ -509,13 +509,15 @@ def test_a_fallback_with_no_room_gives_way_to_a_first_model_that_comes_back(virt
     assert virtual.start(agent).result().finished and not fallback.prompts
 
 
-def test_a_queued_session_is_not_closed_on_an_old_reservation(virtual, desk):
+@pytest.mark.parametrize("deploys", [[(0.09, 10)], [(0.09, 50), (0.04, 10)]])
+def test_a_queued_session_is_not_closed_on_an_old_reservation(virtual, desk, deploys):
     before = desk.agent(COSTLY, quotas=[Quota(usd=0.15, per="hour")], **CENTS)
     virtual.start(before).result()
     queued(session := virtual.start(before))
-    cheaper = CENTS | {"price": Price(input=0, output=10)}
-    virtual.serve(desk.agent(COSTLY, quotas=[Quota(usd=0.09, per="hour")], **cheaper))
-    virtual.sleep(120)
+    for usd, price in deploys:
+        cheaper = CENTS | {"price": Price(input=0, output=price)}
+        virtual.serve(desk.agent(COSTLY, quotas=[Quota(usd=usd, per="hour")], **cheaper))
+        virtual.sleep(120)
     assert session.result().finished
 
 

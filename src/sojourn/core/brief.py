@@ -103,6 +103,7 @@ class Brief(Wire):
     unseen: int = 0
     """How many of the last of those the model has yet to read."""
     sources: list[Source] = []
+    """The journals that it was forked from, newest first. The start of the last one names any more."""
     found: list[str] | None = None
     """The deferred tools that were last found or called. A fresh window opens with them loaded."""
     workspace: WorkspaceState | None = None
@@ -124,6 +125,8 @@ class Opening(Wire):
     messages: list[Json] = []
     tokens: int
     """An upper bound."""
+    measured_tokens: int | None = None
+    """Those of them that the API reported, in a copy of a window that was between turns."""
     measured_by: str | None = None
     """The model that it is a bound for. None is the agent's first."""
     brief: Brief

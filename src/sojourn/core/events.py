@@ -313,6 +313,8 @@ class Decided(Recorded):
     call: str | None = None
     terms: str | None = None
     arguments: Json | None = None
+    redacted: bool | None = None
+    """Whether those had a secret, so that they are not the ones that were approved."""
     count: int | None = None
     approved_by: list[str] | None = None
     """With `count`, on an approval of a request that needs several people: all who have given it, `by` included."""

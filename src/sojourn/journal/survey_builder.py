@@ -11,6 +11,7 @@ from sojourn.core.status import Status
 from sojourn.core.window.view import View
 from sojourn.journal import outline, stored
 from sojourn.journal.journal import Journal
+from sojourn.journal.sources import sources_of
 from sojourn.journal.survey import Authority, Classes, Discard, Expiry, Handoffs, LiveWindow, Permission, Result, Survey
 from sojourn.memory import Memories, Scope
 
@@ -51,7 +52,7 @@ async def build_survey(journal: Journal, status: Status, now: datetime) -> Surve
             memory=rules.memory,
             window=None if closed else LiveWindow(first=found.window[0], last=max(links)),
             facts=list(boundary.facts),
-            forked_from=[source.journal.session for source in view.opening.brief.sources],
+            forked_from=[source.journal.session async for source in sources_of(journal.store, view)],
             evidence=found.results["evidence"],
             scratch=found.results["scratch"],
             sensitive=found.results["sensitive"],

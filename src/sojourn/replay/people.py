@@ -1,5 +1,6 @@
 """Giving a replay's state machine its source's operations and decisions, each at the point where it came."""
 
+import json
 from collections import deque
 from datetime import datetime
 from itertools import takewhile
@@ -10,10 +11,12 @@ from sojourn.core.events import Notice
 from sojourn.core.requests import Request
 from sojourn.core.session import operations
 from sojourn.core.session.state import Call, State
+from sojourn.core.text import REDACTED, to_json
 from sojourn.replay.cues import Cue, is_resting
 from sojourn.replay.deployment import ReplayDeployment
 from sojourn.replay.report import Finding
 from sojourn.replay.source import Asked
+from sojourn.replay.stand_ins import A_SECRET
 
 
 class People:
@@ -129,7 +132,8 @@ class People:
         assert decided is not None
         given = {"id": request.id, "at": at} | decided.model_dump(include={"by", "groups", "note"})
         if decided.ruling == "approved":
-            return op.Approve(**given, arguments=decided.arguments)
+            typed = to_json(decided.arguments).replace(REDACTED, A_SECRET if decided.redacted else REDACTED)
+            return op.Approve(**given, arguments=json.loads(typed))
         if decided.ruling != "answered":
             return op.Deny(**given)
         if asked.answer is None:

@@ -4,8 +4,10 @@ from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
+from secrets import token_hex
 from typing import Any, NoReturn
 
+from sojourn.activities.content import Redactor
 from sojourn.activities.deployment import Deployment
 from sojourn.activities.usage_writer import UsageWriter
 from sojourn.agent.agent import Agent
@@ -17,6 +19,9 @@ from sojourn.core.wire import Json
 from sojourn.mcp.server import Server
 from sojourn.store import Store
 from sojourn.store.in_memory import InMemoryStore
+
+A_SECRET = token_hex(16)
+"""In place of any that was removed from what the source stored."""
 
 
 def _unreachable(*_: Any, **__: Any) -> NoReturn:
@@ -110,5 +115,6 @@ class SealedDeployment(Deployment):
     def __init__(self, app: App, scratch: ScratchStore) -> None:
         super().__init__(app, scratch)
         self.workspaces.declared, self.usage = {}, _NoUsage(scratch, self.in_background)
+        self.redactor = Redactor([*self.redactor.declared, A_SECRET])
         sources = (tool for agent in app.agents.values() for tool in agent.tools)
         self.connections = {source: source for source in sources if isinstance(source, RecordedServer)}

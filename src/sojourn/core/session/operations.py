@@ -24,7 +24,7 @@ from sojourn.core.operations import (
     request_for,
     ruling_of,
 )
-from sojourn.core.session import calls, clock, queueing, requests
+from sojourn.core.session import calls, clock, queueing, requests, wrapping_up
 from sojourn.core.session.state import State
 from sojourn.core.session.stuck import LoopDetector
 from sojourn.core.text import clean, fingerprint, line
@@ -165,7 +165,8 @@ def _steer(state: State, operation: Operation) -> None:
         case SetLimits(limits=limits):
             before = state.allowance
             queueing.ask_afresh(state)
-            state.budget.overrides, state.budget.warned = limits.over(state.budget.overrides), False
+            state.budget.overrides = limits.over(state.budget.overrides)
+            wrapping_up.take_new_limits(state)
             if state.run.format_1 or state.allowance.within(before) != before:
                 calls.share_out(state)
             for request in [request for request in state.people.requests if request.kind == "limit"]:

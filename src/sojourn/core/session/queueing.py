@@ -55,7 +55,7 @@ def take_quotas(state: State) -> None:
 def take_call(state: State, refused_usd: float | None) -> None:
     """Any model call, made or not, uses up the money that was held for it."""
     if standing := _standing(state) if refused_usd else state.budget.standing:
-        standing.usd, standing.asked_afresh = refused_usd, standing.asked_afresh if refused_usd else None
+        standing.usd, standing.turned_away_usd = refused_usd, standing.turned_away_usd if refused_usd else None
         if standing.has and not refused_usd:
             standing.has.pop("usd", None)
         elif refused_usd:
@@ -152,12 +152,14 @@ def _ask(state: State, standing: Standing) -> Action:
 
     def take(outcome: QueueOutcome) -> None:
         standing.ticket, standing.has, standing.turns_heard, standing.failures = task.ticket, wanted, heard, 0
-        # It closes only on a reservation that is current. Working one out may mean another wait, so that is done once.
-        is_old = standing.usd != wanted.get("usd") or (standing.queued and not standing.asked_afresh)
+        # It closes only on a reservation that is current. Working one out may mean another wait, so that is done
+        # again only if it helped the last time.
+        usd, last = wanted.get("usd", 0), standing.turned_away_usd
+        is_old = standing.usd != wanted.get("usd") or (standing.queued and (last is None or usd < last))
         standing.queued = outcome.queued if isinstance(outcome, Queued) else None
         if isinstance(outcome, TurnedAway) and is_old:
             ask_afresh(state)
-            standing.asked_afresh = True
+            standing.turned_away_usd = usd
         elif isinstance(outcome, TurnedAway):
             state.end("budget", outcome.refusal)
 

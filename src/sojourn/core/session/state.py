@@ -88,8 +88,8 @@ class Standing(Wire):
     needs_place: bool | None = None
     usd: float | None = None
     """The reservation that its next model call was refused."""
-    asked_afresh: bool | None = None
-    """Whether that was worked out again after it had been turned away."""
+    turned_away_usd: float | None = None
+    """What that was when it was last turned away, and worked out again."""
     has: dict[Unit, float] | None = None
     """What it last asked for, which it holds unless it is `queued`. None if that is not known."""
     queued: str | None = None

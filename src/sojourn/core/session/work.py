@@ -7,12 +7,9 @@ from sojourn.core import contracts
 from sojourn.core.contracts import Activity, ModelTask, OpenReceipt, OpenTask, Out, Reopening, ReopenTask, ToolTask
 from sojourn.core.durations import spell
 from sojourn.core.events import Purpose
-from sojourn.core.session import calls, clock, family, pacing, queueing, replies, requests
+from sojourn.core.session import calls, clock, family, pacing, queueing, replies, requests, wrapping_up
 from sojourn.core.session.actions import Action, Condition, RunActivity, RunLanes, Then, Transition, Wait, nothing
 from sojourn.core.session.state import Call, State
-
-LOW_SHARE = 0.2
-"""The model is told to wrap up when less than this much of a limit is left."""
 
 
 def next_for_work(state: State) -> Action | None:
@@ -170,32 +167,9 @@ def _step(state: State) -> Action:
         return Transition(partial(requests.reach_limit, state, "steps"))
     if (every := profile and profile.drift_every) and steps >= state.goal.drift_checked_at + every:
         return _ask(state, contracts.JUDGE, "drift", "drift check")
-    if low := _running_low(state):
-        return Transition(partial(_warn, state, low))
+    if wrapping_up.is_due(state):
+        return Transition(partial(wrapping_up.warn, state))
     return _ask(state, contracts.CALL_MODEL, "step", f"step {steps + 1}")
-
-
-def _running_low(state: State) -> list[str]:
-    """The limits that the model has yet to be warned of. The next prompt's own cost does not count as left."""
-    if state.budget.warned or not state.work.steps:
-        return []
-    limits, left, prompt, deadline = state.limits, state.allowance, state.budget.next_prompt, state.deadline
-    shares = {
-        "budget": limits.usd and ((left.usd or 0) - (prompt.usd or 0)) / limits.usd,
-        "token budget": limits.tokens and ((left.tokens or 0) - (prompt.tokens or 0)) / limits.tokens,
-        "step allowance": limits.steps and (limits.steps - state.work.steps - 1) / limits.steps,
-        "time": (deadline - state.run.now) / limits.time if deadline and limits.time else None,
-    }
-    return [name for name, share in shares.items() if share is not None and share < LOW_SHARE]
-
-
-def _warn(state: State, low: list[str]) -> None:
-    state.budget.warned = True
-    state.tell(
-        "limit",
-        f"Little of this session's {' and '.join(low)} remains. Wrap up now: finish what matters most, "
-        "and end your turn with what was done and what was not.",
-    )
 
 
 def _check_goal(state: State) -> Action:

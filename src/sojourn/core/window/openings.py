@@ -6,7 +6,7 @@ from typing import Literal
 
 from sojourn.core.boundary import Boundary, Rules
 from sojourn.core.brief import Brief, Content, Message, Opening
-from sojourn.core.events import Returned
+from sojourn.core.events import Notice, Returned
 from sojourn.core.text import head, size, to_json
 from sojourn.core.window import messages, prompts
 from sojourn.core.window.transcript import Transcript, blocks
@@ -20,6 +20,7 @@ BUILT_IN_TOOL_TOKENS = 2_500
 TRACKED_EVIDENCE = 500
 CARRIED_MESSAGES = 20
 """How many messages that the model has read, but not yet answered, pass a compaction."""
+CARRIED_SOURCES = 20
 
 Part = tuple[str, Content | None]
 
@@ -54,6 +55,7 @@ def after_summary(
     texts += _latest_results(view, rules, room_bytes)
     texts += [prompts.message(said, rules) for said in _fitted(unanswered, room_bytes)]
     brief = brief.model_copy(update={"fresh": still_fresh, "stale": stale, "unanswered": unanswered})
+    brief.sources = brief.sources[:CARRIED_SOURCES]
     brief.found = brief.found and _newest_tools(view.opening.tools, brief.found, room_bytes)
     return brief, [(text, None) for text in [*texts, prompts.CARRY_ON]]
 
@@ -92,6 +94,9 @@ def gone_back(
     since = made.after(then.brief.effect_count)
     what = "The session and its workspace were" if brief.workspace else "The session was"
     texts = [prompts.section("notice", f"{what} {how} at this point. Earlier approvals no longer apply.")]
+    warnings = [notice.text for notice in then.all(Notice) if notice.topic == "limit"]
+    if how == "forked" and warnings and warnings[-1] != prompts.MORE_ROOM:
+        texts.append(prompts.section("notice", prompts.MORE_ROOM))
     texts += prompts.side_effects("These calls were made after this point.", since.latest, since.count)
     if boundary.grants is not None and (boundary.grants, boundary.purpose) != (
         then.boundary.grants,
@@ -116,10 +121,13 @@ def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Js
         parts = [*parts, (prompts.CARRY_ON, None)]
     added, tokens = _content(parts)
     tokens += transcript.most_tokens + len(prompts.WITHHELD) * len(view.private)
+    # A compaction could not carry results from an opening, so the model acts on those before the window counts as full.
+    measured = None if view.reply and view.reply.calls else transcript.measured_tokens or None
     return view.opening.model_copy(
         update={
             "messages": earlier + added,
             "tokens": tokens,
+            "measured_tokens": measured,
             "measured_by": view.measured_by,
             "brief": _without_files(brief),
             "carry": carry,

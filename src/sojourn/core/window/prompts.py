@@ -24,6 +24,7 @@ lasts beyond one command. The working directory and exported variables carry fro
 background processes end with the command that started them, so start a server in the command that uses it. \
 Commands have no input."""
 
+MORE_ROOM = "This session has new limits, so the notice to wrap up no longer applies."
 ROLLED_BACK = "Any changes that it made to the workspace were rolled back."
 OWN_WORKSPACE = "Your changes to files never reach the agent that gave you this task. Put what it needs in your report."
 UNREADABLE_DESCENDANT = (
@@ -182,6 +183,13 @@ def tools_changed(before: list[Json], after: list[Json], replaced: list[str]) ->
     }
     said = [f"{how}: {clip(', '.join(names), 2_000)}." for how, names in changes.items() if names]
     return " ".join(["Your tools have changed.", *said]) if said else None
+
+
+def wrap_up(low: list[str]) -> str:
+    return (
+        f"Little of this session's {' and '.join(low)} remains. Wrap up now: finish what matters most, "
+        "and end your turn with what was done and what was not."
+    )
 
 
 def stale(evidence: Iterable[Evidence]) -> str:

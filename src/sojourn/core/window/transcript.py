@@ -92,7 +92,8 @@ def render(
         transcript, since = _copied(*bookmark.before)
         entries = entries[bisect_left(entries, bookmark.position, key=lambda entry: entry.position) :]
     else:
-        transcript, since = Transcript([], 0, opening.tokens), _Since()
+        measured = opening.measured_tokens or 0
+        transcript, since = Transcript([], measured, opening.tokens - measured), _Since()
         for message in opening.messages:
             transcript.add(message)
     for entry in entries:

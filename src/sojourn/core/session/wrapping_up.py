@@ -1,0 +1,34 @@
+"""Telling the model to wrap up when a limit runs low, and telling it when that no longer holds."""
+
+from sojourn.core.session.state import State
+from sojourn.core.window import prompts
+
+LOW_SHARE = 0.2
+"""Of a limit, that is left."""
+
+
+def is_due(state: State) -> bool:
+    return bool(not state.budget.warned and state.work.steps and _running_low(state))
+
+
+def warn(state: State) -> None:
+    state.budget.warned = True
+    state.tell("limit", prompts.wrap_up(_running_low(state)))
+
+
+def take_new_limits(state: State) -> None:
+    if state.budget.warned and not (_running_low(state) or state.run.format_1):
+        state.tell("limit", prompts.MORE_ROOM)
+    state.budget.warned = False
+
+
+def _running_low(state: State) -> list[str]:
+    """The next prompt's own cost does not count as left."""
+    limits, left, prompt, deadline = state.limits, state.allowance, state.budget.next_prompt, state.deadline
+    shares = {
+        "budget": limits.usd and ((left.usd or 0) - (prompt.usd or 0)) / limits.usd,
+        "token budget": limits.tokens and ((left.tokens or 0) - (prompt.tokens or 0)) / limits.tokens,
+        "step allowance": limits.steps and (limits.steps - state.work.steps - 1) / limits.steps,
+        "time": (deadline - state.run.now) / limits.time if deadline and limits.time else None,
+    }
+    return [name for name, share in shares.items() if share is not None and share < LOW_SHARE]
