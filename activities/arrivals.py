@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from sojourn.agent.rules import Window
 from sojourn.core.contracts import ToolTask
-from sojourn.core.events import Decided, Event, Interrupted, Launched, Returned
+from sojourn.core.events import Decided, Event, Launched, Returned
+from sojourn.core.wire import Json
 
 from .approvals import ToolCall
 from .deployment import Deployment
@@ -25,7 +26,7 @@ async def ends_a_wait(deployment: Deployment, writer: SlotWriter, event: Event) 
     if event.awaited:
         return True
     # An attempt that was cut short may have given out its URL, and the workflow may have yet to hear of the answer.
-    began = any(each.call == event.call and each.cause != "not_begun" for each in writer.view.in_step(Interrupted))
+    began = writer.view.was_interrupted(event.call)
     return bool(deployment.public_url and began and await mailbox_of(writer, event.call).seal())
 
 
@@ -52,6 +53,9 @@ async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) 
     max_bytes = (agent.window if agent else Window()).max_result_bytes
     if result is None and event.awaited == "missing":
         return await attempt.returned(event.status, event.content, max_bytes, awaited="missing")
+    if result and result.denial:
+        sent: Json = {"by": result.by, "delivery": result.id}
+        return await attempt.returned("stopped", result.content.text, max_bytes, awaited="missing", **sent)
 
     # A call that was lost left no launch. One that an operator answered by a raw signal has no result in the store.
     rule = launch or view.boundary.rules.tools.get(call.name)

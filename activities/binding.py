@@ -84,7 +84,7 @@ async def run(
             await writer.load_view()
             with secrets.call_scope():
                 outcome = await _WITH_A_SLOT[declared](deployment, writer, task)
-            if getattr(task, "seal", None) and writer.view.workspace:
+            if isinstance(task, Attempt) and task.seal and writer.view.workspace:
                 await writer.delete_lost_snapshots(task.slot.position)
             await keep_outline(deployment, writer)
             return cast(Out, outcome)

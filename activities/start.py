@@ -133,6 +133,8 @@ async def _started(
         opening.brief.workspace = None
     else:
         try:
+            if task.seal and not (opening.brief.workspace and opening.brief.workspace.snapshot):
+                raise SetupFailed("The session ended before its workspace was set up.")
             started.opening = await with_workspace(deployment, writer, opening, origin, sent)
         except SetupFailed as problem:
             # A fork, or the next session of a thread, tries the setup again and needs the files.

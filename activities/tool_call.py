@@ -105,7 +105,7 @@ class CallAttempt:
             if gate := await checker.check(call, tool, running=True):
                 return Held(call=call.id, tool=call.name, gate=gate)
         except Refused as problem:
-            return await self.returned("refused", str(problem), max_bytes)
+            return await self._ended("refused", str(problem), max_bytes)
         if recorded := await deployment.recorded_result(call.id, tool, call.arguments):
             content, stale_at = await self.sendable(recorded.content), tool.fresh_for and recorded.at + tool.fresh_for
             returned = replace(self, call=call).returned
@@ -148,11 +148,8 @@ class CallAttempt:
         call, redactor, sensitive = self.call, self.redactor, tool.classification == "sensitive"
 
         async def returned(status: CallStatus, said: Content | str, **fields: Any) -> Event:
-            expected = "awaited" in fields or (launches.has_read_url(context) and not self._is_doubtful(status))
-            if expected and (early := await launches.mailbox_of(self.writer, call.id).seal()):
-                said = await self.sendable(launches.followed_by(self._content(said), early, redactor))
-                fields |= {"awaited": "arrived", "by": early.by, "delivery": early.id}
-            return await self.returned(status, said, max_bytes, tool.classification, **fields)
+            read_url = launches.has_read_url(context)
+            return await self._ended(status, said, max_bytes, tool.classification, read_url=read_url, **fields)
 
         # A built-in waits for the store for as long as it must, and the sandbox times a command.
         limit = asyncio.timeout(None if tool.built_in or isinstance(tool, Bash) else tool.timeout.total_seconds())
@@ -192,6 +189,27 @@ class CallAttempt:
         except Refused as problem:
             return await returned("raised", f"The call ran, but its result was dropped: {problem}")
         return await returned("ok", content, stale_at=tool.fresh_for and datetime.now(UTC) + tool.fresh_for)
+
+    async def _ended(
+        self,
+        status: CallStatus,
+        said: Content | str,
+        max_bytes: int,
+        classification: Classification | None = None,
+        *,
+        read_url: bool = False,
+        **fields: Any,
+    ) -> Returned | Interrupted:
+        """With any result that has come from outside, since this attempt or an earlier one gave out the call's URL."""
+        call, view = self.call, self.writer.view
+        gave_url = read_url or (self.deployment.public_url and view.was_interrupted(call.id))
+        expected = "awaited" in fields or (gave_url and not self._is_doubtful(status))
+        if expected and (early := await launches.mailbox_of(self.writer, call.id).seal()):
+            said = await self.sendable(launches.followed_by(self._content(said), early, self.redactor))
+            fields |= {"awaited": "arrived", "by": early.by, "delivery": early.id}
+            rule = view.boundary.rules.tools.get(call.name)
+            classification = classification or (rule.classification if rule else "sensitive")
+        return await self.returned(status, said, max_bytes, classification or "evidence", **fields)
 
     async def returned(
         self,

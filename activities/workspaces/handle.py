@@ -15,7 +15,7 @@ from sojourn.core.boundary import Boundary
 from sojourn.core.brief import Content
 from sojourn.core.durations import DurationLike, duration
 from sojourn.core.errors import Refused
-from sojourn.core.events import Interrupted, Launched, Returned
+from sojourn.core.events import Launched, Returned
 from sojourn.core.text import clip
 from sojourn.core.window import prompts
 from sojourn.core.window.view import View
@@ -143,10 +143,9 @@ class OpenWorkspace(WorkspaceHandle):
 
 def noting_rollback(view: View, result: Returned, content: Content) -> Content:
     """For a result that did not come from its tool: a call that happened outside may have left nothing inside."""
-    lost = any(each.call == result.call and each.cause != "not_begun" for each in view.in_step(Interrupted))
     launched = any(each.call == result.call for each in view.in_step(Launched))
     could_write = view.workspace and result.tool in view.boundary.rules.tools and result.effect != "read"
-    if not (could_write and lost) or launched:
+    if not (could_write and view.was_interrupted(result.call)) or launched:
         return content
     return content.model_copy(update={"text": f"[The call was interrupted. {prompts.ROLLED_BACK}]\n{content.text}"})
 

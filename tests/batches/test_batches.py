@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from unittest.mock import AsyncMock
 
 import pytest
-from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn import (
     AppError,
@@ -20,7 +19,6 @@ from sojourn import (
     Start,
     ToolContext,
     TriggerEvent,
-    Unavailable,
     Webhook,
     tool,
 )
@@ -170,19 +168,6 @@ def test_a_batch_is_stopped_as_one_thing(stage, desk, name, how):
     assert len(opened(stage, 4)) == 4
 
 
-def test_a_stop_that_reports_an_outage_was_not_sent(stage, name, monkeypatch):
-    sessions = stage.sessions
-    stage.run(sessions.batch("desk", Batch(starts(1), id=name)))
-    outage = AsyncMock(side_effect=RPCError("It is down", RPCStatusCode.UNAVAILABLE, b""))
-    monkeypatch.setattr(sessions.client.workflow_service, "describe_task_queue", outage)
-
-    with pytest.raises(Unavailable, match="It is down"):
-        stage.run(sessions.stop(name))
-
-    history = stage.run(sessions.handle(name).fetch_history())
-    assert not any(event.HasField("workflow_execution_signaled_event_attributes") for event in history.events)
-
-
 def test_a_batch_outlasts_its_worker_and_a_terminated_session(stage, desk, name):
     stage.serve(agent := desk.agent(QUESTION, DONE))
     stage.run(stage.sessions.batch("desk", Batch(starts(2), id=name, running=1)))
@@ -208,6 +193,18 @@ def test_a_batch_that_temporal_has_terminated_is_closed_and_says_so(stage, name)
     status = stage.run(stage.sessions.batch_status(name))
     assert (status.state, status.finished) == ("closed", False) and "ended by Temporal" in status.detail
     assert [result.detail for result in stage.run(stage.sessions.batch_results(name))] == ["It was never started."]
+
+
+def test_with_no_worker_a_stop_is_held_and_a_terminated_batch_says_what_runs_on(stage, desk, name):
+    stage.serve(desk.agent(QUESTION))
+    stage.run(stage.sessions.batch("desk", Batch(starts(2), id=name, running=1)))
+    until(stage, name, lambda status: status.running)
+    stage.stop_worker()
+    assert stage.run(stage.sessions.stop(name, by="ann")) is False
+    stage.run(stage.sessions.handle(name).terminate())
+    assert "The figures are from then." in stage.run(stage.sessions.batch_status(name)).detail
+    with pytest.raises(Refused, match="stop each by its own id"):
+        stage.run(stage.sessions.stop(name))
 
 
 def test_an_id_that_another_session_has_is_never_taken_for_the_batchs(stage, desk, name):

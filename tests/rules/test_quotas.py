@@ -518,6 +518,7 @@ def test_a_queued_session_is_not_closed_on_an_old_reservation(virtual, desk, dep
         cheaper = CENTS | {"price": Price(input=0, output=price)}
         virtual.serve(desk.agent(COSTLY, quotas=[Quota(usd=usd, per="hour")], **cheaper))
         virtual.sleep(120)
+    virtual.sleep("1h")
     assert session.result().finished
 
 

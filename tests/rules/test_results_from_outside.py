@@ -330,6 +330,51 @@ def test_a_call_that_does_not_wait_keeps_a_result_that_has_already_come(virtual,
     assert side_effects(virtual, session) == [("pay", "ok")] and outside.callback("Again.") == "duplicate"
 
 
+@pytest.mark.parametrize("second", ["returns", "raises", "is refused"])
+def test_a_result_is_kept_though_only_an_earlier_attempt_gave_out_the_url(virtual, desk, outside, second):
+    @tool(effect="idempotent")
+    async def pay(context: ToolContext) -> str:
+        if not outside.urls:
+            outside.urls.append(context.callback_url)
+            await desk.hold()
+            raise ToolError("Busy.", retry=True)
+        if second == "raises":
+            raise ToolError("Cannot sign in.")
+        return "Pending."
+
+    session = virtual.start(desk.agent(call(pay), DONE, tools=[pay]))
+    virtual.until(desk.begun.is_set)
+    assert outside.callback("Settled.") == "delivered"
+    if second == "is refused":
+        session.update("authorize", grants=[])
+    desk.release.set()
+    text, is_error = given(desk, session)
+    assert text.endswith("\nSettled.") and is_error == (second != "returns")
+    assert outside.callback("Again.") == "duplicate"
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_result_that_comes_after_an_operators_denial_is_too_late(virtual, desk, outside, send, recorded):
+    session = outside.waiting()
+    if not recorded:
+        virtual.without_workers(30)
+    assert outside.callback("Ann ended the wait.", error=True, denial=True) == "delivered"
+    virtual.sleep(int(recorded))
+    with pytest.raises(Gone, match="denied"):
+        send("Green.")
+    assert given(desk, session) == ("Ann ended the wait.", True) and side_effects(virtual, session) == [("job", "ok")]
+
+
+def test_a_repeat_is_not_acknowledged_once_the_session_has_been_terminated(virtual, outside, send):
+    session = outside.waiting()
+    virtual.without_workers(30)
+    assert send("Green.") == "delivered"
+    session.workflow.terminate()
+    with pytest.raises(Gone, match="has closed"):
+        send("Green.")
+    assert b"Green." not in virtual.stored_bytes()
+
+
 def test_a_call_that_returns_something_else_takes_no_callback(virtual, desk, outside):
     async def fail():
         raise ToolError("No runner.")

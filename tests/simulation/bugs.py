@@ -85,7 +85,11 @@ BUGS = {
         ResultKey.claim, "await self._unclaimed(now)", "None", "a result wakes", 39
     ),
     "a repeat takes the signal for granted": Bug(
-        Mailbox._deliver, "found.announced or", "found.result.id != result.id or", "a result wakes", 88
+        Mailbox._deliver,
+        "None if found.announced else",
+        "None if found.result and found.result.id != result.id else",
+        "a result wakes",
+        88,
     ),
     "a signal that comes as the call returns is forgotten": Bug(
         calls._launch, "call.arrived or ", "", "a result wakes", 109

@@ -54,7 +54,9 @@ class Temporal:
 
     async def wake(self, journal, arrival):
         """What a sender of a result does once it has stored it."""
-        (workflow := self.workflows[journal.session]).signal(ARRIVAL, arrival.model_dump())
+        workflow = self.workflows[journal.session]
+        if arrival:
+            workflow.signal(ARRIVAL, arrival.model_dump())
         return workflow.open
 
     def check(self, id):

@@ -216,16 +216,26 @@ def test_only_an_operator_settles_an_event_and_it_is_in_nobodys_inbox(stage, sit
     with pytest.raises(Refused, match="use answer or deny"):
         session.approve(first)
     assert [press("operator", first, "answer"), press("operator", second, "deny")] == [303, 303]
-    assert site.post("Late.") == 202
+    assert [site.post("Late.", url) for url in site.urls] == [202, 410]
     session.answer("Yes.", question)
 
     assert session.result().finished and b"canary" not in history_bytes(stage, session)
     results = [site.desk.model.result(0, index) for index in (0, 1)]
-    assert [(result.text.split()[-1], result.failed) for result in results] == [("canary", False), ("canary", True)]
+    assert [("canary" in result.text, result.failed) for result in results] == [(True, False), (True, True)]
+    assert results[1].text.startswith("This call was made, but no result came. operator ended the wait")
     assert [(e.ruling, e.by) for e in events(session, "decision")[:2]] == [
         ("answered", "operator"),
         ("denied", "operator"),
     ]
+
+
+def test_an_answer_is_refused_behind_a_stop_that_waits_for_a_worker(stage, site):
+    [request] = (session := site.waiting()).pending()
+    stage.stop_worker()
+    stage.run(stage.sessions.stop(session.id, by="ann"))
+    with pytest.raises(Refused, match="by ann"):
+        stage.run(stage.sessions.answer(session.id, request.id, "canary", by="bob"))
+    assert b"canary" not in stored_bytes(stage)
 
 
 def test_of_results_that_race_one_is_delivered(stage, site):

@@ -167,6 +167,8 @@ def test_a_successor_with_nothing_to_carry_on_from_takes_no_message(shop, user, 
     if agent == "front":
         shop.stage.run(shop.stage.sessions.erase(successor.id, by="privacy"))
     assert "has ended; start a new one" in user.post(f"{api(successor)}/message", json={"text": "Pay me."}).text
+    page = user.post(f"/chat/{successor.id}", data={"action": "message", "text": "Pay me."}).text
+    assert "has ended; start a new one" in page and "Pay me." in page
     assert [card.journal.run for card in shop.stage.run(shop.stage.sessions.cards.of(successor.id))] == [run]
 
 
@@ -231,6 +233,17 @@ async def test_a_user_is_told_that_a_message_is_saved_while_no_worker_runs(shop,
         shop.stage.serve(*shop.agents)
     await expect(tab.locator("#timeline")).to_contain_text("Is anyone there?")
     await expect(tab.locator("#progress")).to_contain_text("It reached its limit of steps.")
+
+
+def test_a_chat_that_is_stopped_while_no_worker_runs_is_seen_to_have_ended(shop, user):
+    (session := shop.chat("desk")).pending(2)
+    shop.stage.stop_worker()
+    try:
+        page = user.post(f"/chat/{session.id}", data={"action": "stop"}, follow_redirects=True).text
+        assert "It has been stopped" in page and "<textarea" not in page
+        assert "has ended; start a new one" in user.post(f"{api(session)}/message", json={"text": "Wait."}).text
+    finally:
+        shop.stage.serve(*shop.agents)
 
 
 async def test_a_file_that_is_refused_loses_no_text(tab):

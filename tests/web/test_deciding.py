@@ -250,6 +250,50 @@ async def test_one_of_two_approvals_is_seen_to_wait_for_a_worker(branch, page):
     await expect(page.get_by_text("1 of 2 approvals")).to_have_count(0)
 
 
+async def test_an_edit_that_changes_nothing_is_not_taken_for_the_last_approval(branch, page):
+    session, request = branch.waiting("treasury")
+    session.approve(request, by="controller")
+    await visit(page, link(branch.url, request), "clerk")
+    await press(page, "Edit first")
+    await press(page, "ask the others again")
+    await shows(page, "Nothing was changed.")
+    assert [decision.by for decision in events(session, "decision")] == ["controller"]
+
+
+async def test_the_controls_follow_what_waits_for_a_worker(branch, page):
+    session, _ = branch.waiting("seller")
+    await visit(page, branch.url + session_path(session.id), "operator")
+    branch.stage.stop_worker()
+    try:
+        await press(page, "Pause")
+        await expect(page.get_by_role("button", name="Resume")).to_be_visible()
+        await page.get_by_text("Stop…").click()
+        await press(page, "Stop the session")
+        await expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
+    finally:
+        branch.stage.serve(*branch.agents)
+    assert session.result().stop_reason == "stopped"
+
+
+async def test_pages_that_are_left_open_learn_of_an_erasure_and_keep_what_was_typed(branch, page):
+    session, request = branch.waiting("seller")
+    await visit(page, link(branch.url, request), "operator")
+    other = await page.context.new_page()
+    await other.goto(branch.url + session_path(session.id))
+    await other.get_by_label("Message to the agent").fill("Half a thought")
+    branch.stage.run(branch.stage.sessions.stop(session.id))
+    session.result()
+    branch.stage.run(branch.stage.sessions.erase(session.id, by="privacy"))
+    await in_time(page, page.get_by_role("main"), "no longer available")
+    await expect(page.get_by_role("main").locator("button:enabled")).to_have_count(0)
+    await in_time(other, other.get_by_role("main"), "erased")
+    await expect(other.locator("#timeline")).to_have_count(0)
+    await expect(other.get_by_role("textbox")).to_have_value("Half a thought")
+    with branch.client("operator") as client:
+        refused = client.post(page_of(request), data={"action": "deny", "note": "Too dear."})
+    assert refused.status_code in (404, 410) and "Too dear." in refused.text
+
+
 async def test_a_note_on_an_accepted_reply_is_read_in_the_next_turn(branch, page):
     session, request = branch.waiting("writer", keep_open=True)
     await visit(page, link(branch.url, request), "bystander")

@@ -1,6 +1,8 @@
 """Where a session's files come from, and where they go: setup, inputs, forks, rewinds, subagents and erasure."""
 
+import asyncio
 import os
+import threading
 from pathlib import Path
 
 import pytest
@@ -58,6 +60,24 @@ def test_a_setup_that_fails_three_times_closes_the_session_and_a_fork_tries_agai
     assert stage.run(stage.sessions.verify(session.id)).ok
     fork = stage.session(stage.run(stage.sessions.fork(session.id)))
     assert fork.result().finished and fork.files() == {"inputs/Q3 Sales.XLSX": SHEET.data}
+
+
+def test_a_stop_during_the_setup_loses_no_message_and_closes_the_journal(stage, desk):
+    begun = threading.Event()
+
+    async def setup(context, folder):
+        if not begun.is_set():
+            begun.set()
+            await asyncio.Event().wait()
+
+    session = stage.start(desk.agent(say("Done."), workspace=Workspace(setup=setup)), files=[SHEET])
+    assert begun.wait(stage.patience)
+    session.send("And this.")
+    stage.run(stage.sessions.stop(session.id))
+    assert session.result().stop_reason == "stopped" and stage.run(stage.sessions.verify(session.id)).ok
+    assert [entry.event.kind for entry in session.entries()] == ["start", "message", "operation", "close"]
+    fork = stage.session(stage.run(stage.sessions.fork(session.id)))
+    assert fork.result().finished and "And this." in desk.prompt and list(fork.files()) == ["inputs/Q3 Sales.XLSX"]
 
 
 def test_files_that_wait_for_a_setup_are_each_sessions_own_and_are_audited(stage, desk):

@@ -72,6 +72,8 @@ class Receipt(Wire):
 class OpenTask(Task):
     input: SessionInput
     started_at: datetime
+    seal: Literal["stopped"] | None = None
+    """Set once the session has ended part-way through opening. It then opens without its setup, only to close."""
 
 
 class Profile(Wire):

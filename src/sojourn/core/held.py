@@ -53,6 +53,15 @@ class Forecast:
         return [each for each in self._taken if isinstance(each, op.SendMessage)]
 
     @property
+    def stop(self) -> op.Stop | None:
+        return next((each for each in self._taken if isinstance(each, op.Stop)), None)
+
+    @property
+    def is_paused(self) -> bool:
+        changes = [isinstance(each, op.Pause) for each in self._taken if isinstance(each, op.Pause | op.Resume)]
+        return changes[-1] if changes else self._status.state == "paused"
+
+    @property
     def changes_grants(self) -> bool:
         return any(isinstance(each, op.Authorize) for each in self._taken)
 
@@ -60,13 +69,16 @@ class Forecast:
         """Whether it is a repeat of one that is held."""
         return operation.known_as is not None and any(each.known_as == operation.known_as for each in self._taken)
 
+    def withdraws(self, request: str) -> bool:
+        asked = self._requests.get(request)
+        return bool(asked and asked.decision and asked.decision.ruling == "void")
+
     def check(self, operation: op.Operation) -> None:
         """Raises Refused if the session would refuse it next."""
         asked = self._requests.get(operation.request or "")
         if asked and asked.decision:
             raise Refused(f"{asked.id} was already {account(asked.decision)}, and is {WAITING}; that decision stands")
-        stop = next((each for each in self._taken if isinstance(each, op.Stop)), None)
-        if stop and not isinstance(operation, op.Stop):
+        if (stop := self.stop) and not isinstance(operation, op.Stop):
             raise Refused(f"{op.CLOSING}: it was {_named(stop)}, and is {WAITING}; fork it to carry on")
         if operation.request and not asked and self._status.unlisted:
             return  # One that this reader cannot see may well be open. The worker judges it.

@@ -240,10 +240,13 @@ def withdrawn_by(operation: Operation, purpose: str | None) -> set[str]:
 
 
 def edit_in(decision: Decision, request: Request | Pending) -> Json | None:
-    """Sending the same arguments back is no edit where it would undo others' approvals."""
     edit = decision.arguments if isinstance(decision, Approve) else None
-    unchanged = request.count and not request.whole and fingerprint(edit) == fingerprint(request.arguments)
-    return None if unchanged else edit
+    return None if changes_nothing(edit, request) else edit
+
+
+def changes_nothing(edit: Json | None, request: Request | Pending) -> bool:
+    """Sending the same arguments back is no edit where it would undo others' approvals."""
+    return bool(request.count and not request.whole and fingerprint(edit) == fingerprint(request.arguments))
 
 
 def approved_by_after(operation: Operation | None, request: Request | Pending) -> list[str] | None:

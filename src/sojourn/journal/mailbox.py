@@ -32,9 +32,10 @@ from sojourn.store import Store, segment
 CALLBACKS = "/callbacks"
 _TOKEN = re.compile(r"([a-z0-9-]{24,65})\.([A-Za-z0-9-]{1,64})\.([0-9]{1,9})\.([0-9]{1,3})\." + CALLBACK_SECRET.pattern)
 _READ_AHEAD = 16
+_WAIT_OVER = "its request has expired or was withdrawn or denied"
 
-Wake = Callable[[JournalId, Arrival], Awaitable[bool]]
-"""Signals the session. False if it has closed."""
+Wake = Callable[[JournalId, Arrival | None], Awaitable[bool]]
+"""Signals the session, if there is an arrival to tell it of. False if it has closed."""
 
 
 class Gone(Refused):
@@ -98,17 +99,17 @@ class Mailbox:
     async def _deliver(self, result: Result, wake: Wake, if_earlier: bool) -> Literal["delivered", "duplicate"]:
         if ended := await self._returned():
             await self.delete()  # An earlier try may have been killed before it could.
-            return self._after(ended)
+            return self._after(ended, result)
         found = await self.put(result, if_earlier=if_earlier)
-        arrival = Arrival(request=self.address.request)
-        is_open = found.result is not None and (found.announced or await wake(self.address.journal, arrival))
+        arrival = None if found.announced else Arrival(request=self.address.request)
+        is_open = found.result is not None and await wake(self.address.journal, arrival)
         # Recording writes the journal and then deletes the mailbox. This has done the reverse, so one sees the other.
         if ended := await self._returned():
             await self.delete()
-            self._after(ended)
+            self._after(ended, result)
             is_ours = ended.delivery == result.id
         elif found.result is None:
-            raise self._gone("its request has expired or was withdrawn")
+            raise self._gone(_WAIT_OVER)
         elif not is_open:
             await self.delete()
             raise self._gone("the session has closed")
@@ -116,6 +117,8 @@ class Mailbox:
             is_ours = found.result.id == result.id
             if not found.announced:
                 await self._change(lambda held: held.model_copy(update={"announced": True}) if held.result else None)
+            if found.result.denial and not is_ours:
+                raise self._gone(_WAIT_OVER)
         return "delivered" if is_ours else "duplicate"
 
     async def put(self, result: Result, *, if_earlier: bool = False) -> _Contents:
@@ -176,10 +179,10 @@ class Mailbox:
             await self.delete()
             raise self._gone("the session has been erased")
 
-    def _after(self, ended: Returned) -> Literal["duplicate"]:
-        if ended.awaited == "arrived":
+    def _after(self, ended: Returned, result: Result) -> Literal["duplicate"]:
+        if ended.awaited == "arrived" or ended.delivery == result.id:
             return "duplicate"
-        raise self._gone("its request has expired or was withdrawn" if ended.awaited else "it has another result")
+        raise self._gone(_WAIT_OVER if ended.awaited else "it has another result")
 
     def _gone(self, why: str) -> Gone:
         return Gone(f"The call in session {self.address.journal.session} no longer waits for this result: {why}.")

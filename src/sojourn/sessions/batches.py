@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
-from temporalio.client import WorkflowFailureError
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.client import WorkflowFailureError, WorkflowQueryFailedError
+from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
 
 from sojourn.agent.batch import Batch
 from sojourn.batches.members import Members
@@ -17,11 +19,16 @@ from sojourn.core.errors import NotFound, Refused
 from sojourn.core.operations import Stop
 from sojourn.core.status import Status
 from sojourn.core.text import label
-from sojourn.sessions.backend import Backend, describe, handle, temporal_errors
+from sojourn.sessions.backend import QUERY_TIMEOUT, Backend, describe, handle, temporal_errors
 from sojourn.sessions.starts import AlreadyStarted, unused
 from sojourn.sessions.uploads import check_files
 
 POLL_SECONDS = 0.5
+PICK_UP = timedelta(seconds=5)
+"""A batch that shows no progress after this long has no worker."""
+
+_ANY_WORKER_ANSWERS = "__temporal_workflow_metadata"
+_LEFT_OPEN = "Sessions that were open then run on: list them by their root, and stop each by its own id."
 
 
 async def start(backend: Backend, agent: str, batch: Batch, id: str, by: str | None) -> bool:
@@ -81,12 +88,19 @@ async def results(backend: Backend, id: str) -> list[Status]:
         return await Members(backend.client, backend.store, plan).results()
 
 
-async def stop(backend: Backend, id: str, operation: Stop) -> None:
+async def stop(backend: Backend, id: str, operation: Stop) -> bool:
+    """True if a worker is there to carry it out."""
+    has_worker = False
+    with suppress(RPCError, WorkflowQueryFailedError):
+        await handle(backend.client, id).query(_ANY_WORKER_ANSWERS, result_type=RawValue, rpc_timeout=QUERY_TIMEOUT)
+        has_worker = True
     try:
         with temporal_errors(id):
             await handle(backend.client, id).signal(operation.name, contracts.pack(operation))
     except NotFound:
-        raise Refused(f"The batch {id} has closed.") from None
+        left_open = (await status(backend, id)).running
+        raise Refused(f"The batch {id} has closed." + f" {_LEFT_OPEN}" * bool(left_open)) from None
+    return has_worker
 
 
 async def _plan_of(backend: Backend, id: str) -> Plan:
@@ -97,13 +111,15 @@ async def _plan_of(backend: Backend, id: str) -> Plan:
 
 async def _status(backend: Backend, plan: Plan) -> BatchStatus:
     """Temporal is asked first: a batch shows its end in the store before its workflow closes."""
-    is_open = False
+    opened_at = None
     with suppress(NotFound), temporal_errors(plan.id):
-        is_open = (await handle(backend.client, plan.id).describe()).close_time is None
+        run = await handle(backend.client, plan.id).describe()
+        opened_at = None if run.close_time else run.start_time
     progress = await StoredBatch(backend.store, plan.id).progress()
     found = plan.status(progress or Progress())
-    if not (is_open or found.state == "closed"):
+    if not (opened_at or found.state == "closed"):
         found.state, found.detail = "closed", "Its workflow was ended by Temporal, or never began."
-    elif progress is None:
+        found.detail += f" The figures are from then. {_LEFT_OPEN}" * bool(found.running)
+    elif progress is None and opened_at and datetime.now(UTC) - opened_at > PICK_UP:
         found.detail = f"No worker has taken it up yet; start one on the task queue {backend.task_queue}."
     return found

@@ -58,7 +58,7 @@ from sojourn.sessions import (
 )
 from sojourn.sessions import files as workspace
 from sojourn.sessions.audit import Audit, Verification
-from sojourn.sessions.backend import IsBatch, describe, handle, is_polled, query_status, temporal_errors
+from sojourn.sessions.backend import IsBatch, describe, handle, query_status, temporal_errors
 from sojourn.sessions.dates import When, start_of
 from sojourn.sessions.erasure_plan import CutoffLike, Erasure
 from sojourn.sessions.files import FileContent, StoredFile
@@ -400,9 +400,7 @@ class Sessions:
         except IsBatch:
             if not isinstance(operation, op.Stop):
                 raise
-        has_worker = await is_polled(self)
-        await batches.stop(self, session, operation)
-        return has_worker
+        return await batches.stop(self, session, operation)
 
     async def approve(
         self,

@@ -16,6 +16,7 @@ from sojourn.core.operations import Answer, Deny
 from sojourn.core.requests import ARRIVAL, Arrival
 from sojourn.core.status import Status
 from sojourn.core.text import without_callbacks
+from sojourn.core.window import prompts
 from sojourn.core.wire import Name, Wire, parse
 from sojourn.journal.mailbox import Address, Mailbox, Result
 from sojourn.journal.result_keys import Completion, ResultKey
@@ -45,7 +46,7 @@ async def decide(backend: Backend, status: Status, decision: Answer | Deny) -> N
         result = await result_of(decision.text, decision.by, [])
     else:
         note = f" Their note: {decision.note}" if decision.note else ""
-        result = await result_of(f"{decision.by} ended the wait for this call's result.{note}", decision.by, [])
+        result = await result_of(prompts.no_result(f"{decision.by} ended the wait for it.{note}"), decision.by, [])
         result.error = result.denial = True
     result.id = decision.token or result.id
     await settle(backend, status, decision.id, result)
@@ -73,11 +74,12 @@ async def result_of(value: object, by: str | None, secrets: Sequence[str], *, er
     return Result(content=content, at=datetime.now(UTC), by=parse(_Sender, {"by": by}).by, error=error or None)
 
 
-async def _wake(backend: Backend, journal: JournalId, arrival: Arrival) -> bool:
+async def _wake(backend: Backend, journal: JournalId, arrival: Arrival | None) -> bool:
     """The signal names no run, so that it follows a session that is continuing as new."""
     run = await describe(backend.client, journal.session)
-    if run and journal.run in (run.run_id, run.raw_info.first_run_id):
+    if run and not run.close_time and journal.run in (run.run_id, run.raw_info.first_run_id):
         with suppress(NotFound), temporal_errors(journal.session):
-            await handle(backend.client, journal.session).signal(ARRIVAL, contracts.pack(arrival))
+            if arrival:
+                await handle(backend.client, journal.session).signal(ARRIVAL, contracts.pack(arrival))
             return True
     return False

@@ -73,6 +73,9 @@ async def _send(backend: Backend, session: str, operation: Operation) -> bool:
         raise await _closed(backend, status)
     await require_room(client, run, type(operation))
     if isinstance(operation, Answer | Deny) and await _is_about_an_event(backend, operation, status):
+        ahead = await held.forecast(client, run, await with_all_requests(backend, status))
+        if ahead.withdraws(operation.id):  # Of results, the store says which came first.
+            ahead.check(operation)
         await completion.decide(backend, status, operation)
         return await query_status(client, session) is not None
     try:

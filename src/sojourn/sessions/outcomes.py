@@ -59,7 +59,9 @@ async def outcome_of(journal: Journal, status: Status, entries: Sequence[Entry],
         return Outcome(f"The call has no result yet, and the session is {status.state}.", "waiting", status.detail)
     if decided.ruling in ("approved", "retry") and (blocker := await _blocker(journal, status, decided, events)):
         return Outcome("The call has not run yet. It waits behind another request.", "waiting", request=blocker)
-    return Outcome("The call has no result yet." if decided.ruling in ("approved", "retry") else _UNRECORDED, "waiting")
+    if decided.ruling in ("approved", "retry"):
+        return Outcome("The call has no result yet.", "waiting", status.detail)
+    return Outcome(_UNRECORDED, "waiting")
 
 
 def _of_a_raise(earlier: list[Event], later: list[Event], is_settled: bool) -> Outcome:
@@ -91,7 +93,7 @@ def _asked_again(opened: Requested) -> Outcome:
 def _of_a_result(decided: Decided, result: Returned) -> Outcome:
     summary = _RESULTS[result.status]
     if decided.ruling in ("answered", "happened") or decided.about == "question":  # A person's word is the result.
-        summary = "The agent was told:" if result.content.text else "The agent was given the result."
+        summary = "The call's result is:" if result.content.text else "The call has its result."
     return Outcome(summary, "done" if result.status == "ok" else "failed", result.content.text or None)
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 from sojourn.agent import chat_ids
 from sojourn.agent.agent import Agent
@@ -16,7 +16,7 @@ from sojourn.agent.start import Start
 from sojourn.agent.uploads import BadFiles, inline_or_upload
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.limits import Limits
-from sojourn.core.operations import Operation, SendMessage
+from sojourn.core.operations import CLOSING, Operation, SendMessage
 from sojourn.core.status import Status
 from sojourn.core.wire import parse
 from sojourn.journal.threads import Threads, message_id
@@ -140,10 +140,16 @@ class Chat:
     async def status(self) -> ChatStatus:
         return self._conversation.status(await self._sessions.status(self.id))
 
-    async def has_unread(self) -> bool:
-        """Whether Temporal holds a message that no worker has put in the journal."""
+    async def held(self) -> Literal["stop", "message"] | None:
+        """What Temporal holds that no worker has put in the journal."""
         held = await statuses.forecast(self._sessions, self.id)
-        return held.status.state != "closed" and bool(held.messages or not held.status.entries)
+        if held.status.state == "closed":
+            return None
+        return "stop" if held.stop else "message" if held.messages or not held.status.entries else None
+
+    async def is_erased(self) -> bool:
+        card = await self._sessions.cards.get(self._published.journal)
+        return card is not None and card.erased_at is not None
 
     async def timeline_page(self, start: int, size: int) -> ChatPage:
         return await self._conversation.page(await self._thread(), start, size)
@@ -205,9 +211,9 @@ class Chat:
         if status.state != "closed":
             try:
                 return await self._sessions.send(self.id, text, files=files, by=by, id=known_as)
-            except Refused:
+            except Refused as problem:
                 status = await self._sessions.published(self.id)
-                if not (status.state == "closed" or status.closing):
+                if not (status.state == "closed" or status.closing or str(problem).startswith(CLOSING)):
                     raise
         if not _is_continued(status):
             raise Refused(

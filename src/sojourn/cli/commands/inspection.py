@@ -33,7 +33,7 @@ async def ls(
     state: Annotated[
         str | None, Option(metavar="WORD", help="running, queued, waiting, idle, paused or closed.")
     ] = None,
-    root: Annotated[str | None, Option(metavar="ID", help="Only this batch's, or this session's family.")] = None,
+    root: Annotated[str | None, Option(metavar="ID", help="Only a batch's, or a first session's family.")] = None,
     stop_reason: Annotated[
         str | None, Option(metavar="WORDS", help="Only those that closed so, such as budget or error,stuck.")
     ] = None,

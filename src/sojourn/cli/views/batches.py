@@ -55,4 +55,6 @@ def _progress(batch: BatchStatus) -> str:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(batch.closed.items()))
     closed = f"{sum(batch.closed.values()):,} of {batch.total:,} closed" + f" ({reasons})" * bool(reasons)
     spent = dollars(batch.usd) + ("" if batch.budget is None else f" of {dollars(batch.budget)}")
-    return ", ".join([closed, *[f"{batch.running:,} open"] * bool(batch.running), f"{spent} spent"])
+    if batch.running:
+        return f"{closed}, {batch.running:,} open, {spent} spent by those that closed"
+    return f"{closed}, {spent} spent"

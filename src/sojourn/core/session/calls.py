@@ -165,8 +165,7 @@ def abandon(state: State, call: Call, why: str) -> None:
 
 def collect(state: State, call: Call, why: str = "The store does not have the one that was announced.") -> None:
     """End the wait for a result from outside. If the store has one, recording puts it in the place of these words."""
-    text = f"This call was made, but no result came. {why} What it began may still be going on."
-    conclude(state, call, "stopped", text, awaited="missing")
+    conclude(state, call, "stopped", prompts.no_result(why), awaited="missing")
 
 
 def conclude(state: State, call: Call, status: CallStatus, text: str, **more: Any) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from sojourn.core.contracts import Attempt, NotifyTask, Receipt, RecordReceipts, RecordTask, Task, ToolTask
+from sojourn.core.contracts import Attempt, NotifyTask, OpenTask, Receipt, RecordReceipts, RecordTask, Task, ToolTask
 from sojourn.core.failures import backoff
 from sojourn.core.history import ROOM
 from sojourn.core.session import pacing
@@ -72,6 +72,10 @@ def _go_on(state: State, lane: Lane, seal: str) -> None:
     if (action := job.action).is_attempt:
         sealing = action.task.model_copy(update={"seal": seal})
         job.action = replace(action, task=sealing, label=f"recover {action.label}", cancel_if=nothing)
+    elif isinstance(action.task, OpenTask) and seal == "lost" and action.cancel_if() and not state.run.format_1:
+        # Its slot may be filled at any moment, and messages may have been acknowledged. So it gets one more try.
+        sealing = action.task.model_copy(update={"seal": "stopped"})
+        job.action = replace(action, task=sealing, label="recover open", cancel_if=nothing, otherwise=nothing)
     elif action.otherwise or action.cancel_if():
         _give_up(state, lane)
 

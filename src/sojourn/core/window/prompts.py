@@ -185,6 +185,10 @@ def tools_changed(before: list[Json], after: list[Json], replaced: list[str]) ->
     return " ".join(["Your tools have changed.", *said]) if said else None
 
 
+def no_result(why: str) -> str:
+    return f"This call was made, but no result came. {why} What it began may still be going on."
+
+
 def wrap_up(low: list[str]) -> str:
     return (
         f"Little of this session's {' and '.join(low)} remains. Wrap up now: finish what matters most, "

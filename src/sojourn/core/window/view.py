@@ -159,6 +159,10 @@ class View:
         changed, rule = (self.reply and self.reply.effects) or {}, self.boundary.rules.tools.get(tool)
         return changed.get(tool, rule.effect if rule else None)
 
+    def was_interrupted(self, call: str) -> bool:
+        """Whether an attempt at it began, and gave no result."""
+        return any(each.call == call and each.cause != "not_begun" for each in self.in_step(Interrupted))
+
     def approvals(self, call: str) -> list[Decided]:
         """Only those since the last reply, so that a reused call id inherits none."""
         return [d for d in self.in_step(Decided) if d.call == call and d.ruling == "approved"]

@@ -10,7 +10,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from sojourn.core.errors import Refused
 from sojourn.core.operations import SendMessage, Stop
-from sojourn.sessions.conversation import ChatItem, ChatStatus, ChatUpdate
+from sojourn.sessions.conversation import ChatItem, ChatPage, ChatStatus, ChatUpdate
 from sojourn.web import streaming
 from sojourn.web.addresses import chat_path
 from sojourn.web.chats import Chat, Chats
@@ -89,10 +89,15 @@ async def live(request: Request, chat: OwnChat, start: streaming.FirstPosition) 
 
 async def _page(request: Request, chat: Chat, start: int | None, code: int = 200, **shown: Any) -> Response:
     """With no `start`, the latest part."""
-    extent, has_unread = await asyncio.gather(chat.extent(), chat.has_unread())
+    held, is_erased = await asyncio.gather(chat.held(), chat.is_erased())
+    place = {"page": ChatPage([], None, []), "first": 0, "earlier": None} if is_erased else await _place(chat, start)
+    state = {"status": chat.published, "takes_messages": chat.takes_messages and held != "stop", "held": held}
+    return render(request, "chat", code, **state, **place, **shown)
+
+
+async def _place(chat: Chat, start: int | None) -> dict[str, Any]:
+    extent = await chat.extent()
     first = max(extent.start, extent.stop - ENTRIES_PER_PAGE if start is None else start)
     page = await chat.timeline_page(first, ENTRIES_PER_PAGE * (2 if start is None else 1))
     earlier = max(extent.start, first - ENTRIES_PER_PAGE) if first > extent.start else None
-    place = {"page": page, "first": first, "earlier": earlier}
-    state = {"status": chat.published, "takes_messages": chat.takes_messages, "has_unread": has_unread}
-    return render(request, "chat", code, **state, **place, **shown)
+    return {"page": page, "first": first, "earlier": earlier}

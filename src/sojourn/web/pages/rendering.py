@@ -88,13 +88,13 @@ class PageRoute(GuardedRoute):
     async def refusal(self, request: Request, status: int, detail: str) -> Response:
         parts = (request.scope.get("raw_path"), request.scope["query_string"])
         here = b"?".join(filter(None, parts)).decode(errors="replace")
-        unsent = await sent_with(request, here) if status in (401, 503) else None
+        unsent = await sent_with(request, here) if status in (401, 404, 410, 503) else None
         if status == 401:
             then = here if unsent or request.method == "GET" else addresses.address("/")
             return sign_in_page(request, then, unsent=unsent)
-        if unsent:
+        if unsent and status == 503:
             return render(request, "unsent", status, title="Try again shortly", detail=detail, unsent=unsent)
-        return render(request, "refusal", status, code=status, detail=detail)
+        return render(request, "refusal", status, code=status, detail=detail, unsent=unsent)
 
 
 class OpenRoute(PageRoute):

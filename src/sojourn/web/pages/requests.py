@@ -84,10 +84,12 @@ async def approve_edited(request: Request, session: DecidingSession, request_id:
     if form.get("action") == "show":
         return await _edit_page(request, session, request_id, form)
     try:
-        fields = await _fields(session, await session.request_to_decide(request_id), form)
+        fields = await _fields(session, pending := await session.request_to_decide(request_id), form)
         if wrong := [field.name for field in fields if field.problem]:
             raise Invalid(f"Correct {', '.join(wrong)} below.")
         edited = argument_fields.arguments_of(fields)
+        if operations.changes_nothing(edited, pending):  # The button has said that the others will be asked again.
+            raise Invalid("Nothing was changed. Change a value, or press Cancel to decide on the call as it is.")
         carried_out = await session.operate(
             operations.Approve,
             token=request_id,

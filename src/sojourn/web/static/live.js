@@ -32,6 +32,7 @@ async function takeChanges() {
   const response = await fetch(timeline.dataset.page);
   if (response.status >= 500) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if ([404, 410].includes(response.status)) return showThatItIsGone(fresh);
   keepingTheEndInView(() => {
     for (const part of fresh.querySelectorAll("[data-live]")) replace(document.getElementById(part.id), part);
     dropWhatHasArrived();
@@ -40,6 +41,16 @@ async function takeChanges() {
   // The stream does not tell of a subagent, of what happens with no worker, or of what is recorded behind a slow call.
   const seconds = fresh.querySelector("[data-poll]")?.dataset.poll;
   if (seconds) polling = setTimeout(refresh, 1000 * seconds);
+}
+
+// As after an erasure. Only what was being typed stays.
+function showThatItIsGone(fresh) {
+  document.removeEventListener("visibilitychange", followWhileVisible);
+  stream?.close();
+  clearTimeout(reopening);
+  stale = false;
+  const typed = [...document.querySelectorAll("textarea")].filter((field) => field.value);
+  document.querySelector("main").replaceChildren(...fresh.querySelector("main").childNodes, ...typed);
 }
 
 // Nobody loses what they were typing, or the link that they had reached by keyboard.
@@ -113,7 +124,10 @@ function follow(timesClosed = 0) {
   stream.onerror = () => {
     stream.close();
     showDraft("");
-    if (!isClosed) showConnection("Connection lost; trying again", "bad");
+    if (!isClosed) {
+      showConnection("Connection lost; trying again", "bad");
+      refresh();
+    }
     const times = isClosed ? timesClosed + 1 : 0;
     reopening = setTimeout(follow, Math.min(LOOK_AGAIN_MS * (times || 1), LONGEST_PAUSE_MS), times);
   };

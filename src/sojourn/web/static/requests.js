@@ -29,16 +29,22 @@ class Card {
 
   // At once, whether or not the server can be reached. It has the last word, since a deadline can be raised.
   expire() {
-    this.card.querySelector("[data-seconds-left]").textContent = "expired";
+    this.end("expired");
+    this.lookedAt = 0;
+  }
+
+  end(how) {
+    const left = this.card.querySelector("[data-seconds-left]");
+    if (left) left.textContent = how;
     for (const button of this.card.querySelectorAll(".buttons button")) button.disabled = true;
     for (const part of this.card.querySelectorAll("[data-part]")) part.dataset.version = "";
     this.endsAt = Infinity;
-    this.lookedAt = 0;
   }
 
   async look() {
     this.lookedAt = Date.now();
     const response = await fetch(this.card.dataset.standing);
+    if ([404, 410].includes(response.status)) this.end("no longer available");
     if (!response.ok) return;
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     for (const part of fresh.querySelectorAll("[data-part]")) {
