@@ -295,3 +295,20 @@ def a_tool_is_renamed(stage, desk):
     stage.serve(replace(desk.agent(*script), tools=[reimburse]))
     session.approve(request, by="finance")
     return closed(session, "done")
+
+
+def a_thread_that_begins_with_a_compaction(stage, desk):
+    session = stage.start(desk.agent(DONE, window=Window(compact_at=6_000)), "lorem ipsum " * 900)
+    for text in ("lorem ipsum " * 900, "And now?"):
+        session.result()
+        stage.run(stage.sessions.start("desk", text, id=session.id, if_closed="continue"))
+        session = stage.session(session.id)
+    assert session.result().compactions == 1
+    return closed(session, "done")
+
+
+def new_limits_after_the_notice_to_wrap_up(stage, desk):
+    session = stage.start(desk.agent(*pages(6), DONE), limits={"steps": 6, "on_limit": "ask"})
+    session.pending()
+    stage.run(stage.sessions.set_limits(session.id, {"steps": 100}))
+    return closed(session, "done")

@@ -1,5 +1,8 @@
 """Sessions with files."""
 
+import asyncio
+import threading
+
 from sojourn import File, Workspace
 from sojourn.testing import bash, edit
 from tests.upgrades.scenarios.props import DONE, closed
@@ -16,5 +19,19 @@ def a_workspace(stage, desk):
     session.idle()
     session.send("Another.", files=[table])
     session.idle(turns=2)
+    stage.run(stage.sessions.stop(session.id))
+    return closed(session, "stopped")
+
+
+def a_stop_during_the_setup(stage, desk):
+    begun = threading.Event()
+
+    async def setup(context, folder):
+        begun.set()
+        await asyncio.Event().wait()
+
+    session = stage.start(desk.agent(DONE, workspace=Workspace(setup=setup)))
+    assert begun.wait(stage.patience)
+    session.send("And this.")
     stage.run(stage.sessions.stop(session.id))
     return closed(session, "stopped")
