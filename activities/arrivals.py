@@ -8,7 +8,6 @@ from dataclasses import replace
 from sojourn.agent.rules import Window
 from sojourn.core.contracts import ToolTask
 from sojourn.core.events import Decided, Event, Launched, Returned
-from sojourn.core.wire import Json
 
 from .approvals import ToolCall
 from .deployment import Deployment
@@ -53,9 +52,6 @@ async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) 
     max_bytes = (agent.window if agent else Window()).max_result_bytes
     if result is None and event.awaited == "missing":
         return await attempt.returned(event.status, event.content, max_bytes, awaited="missing")
-    if result and result.denial:
-        sent: Json = {"by": result.by, "delivery": result.id}
-        return await attempt.returned("stopped", result.content.text, max_bytes, awaited="missing", **sent)
 
     # A call that was lost left no launch. One that an operator answered by a raw signal has no result in the store.
     rule = launch or view.boundary.rules.tools.get(call.name)
@@ -63,6 +59,10 @@ async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) 
     if launch:
         await recognise_secrets(writer, launch, content.text)
     content = content.model_copy(update={"text": redactor.text(content.text)})
+    if result and result.denial:
+        return await attempt.returned(
+            "stopped", content, max_bytes, awaited="missing", by=result.by, delivery=result.id
+        )
     if agent:
         content = await attempt.sendable(content)
     return await attempt.returned(

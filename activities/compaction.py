@@ -34,6 +34,7 @@ async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) 
     limit = compaction_threshold(agent, task)
     # Before any money is spent, since listing the tools can fail.
     setup = None if task.seal else await DeployedTools(deployment, view.boundary).window_setup(view.brief.reports)
+    memory = await deployment.memory_parts(writer.journal.store, setup.rules) if setup else []
     prompt = _prompt(view, task, limit)
     if trimmed := await FileLimits.of(deployment, agent.name).trimmed(view, prompt.messages):
         prompt = replace(prompt, messages=trimmed)
@@ -50,7 +51,7 @@ async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) 
         summary=summary,
         replaces=(task.slot.window, task.slot.position - 1),
         spend=response.spend,
-        opening=setup.opening(brief, parts),
+        opening=setup.opening(brief, [*memory, *parts]),
     )
 
 

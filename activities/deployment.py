@@ -17,9 +17,11 @@ from sojourn.agent.app import App
 from sojourn.agent.hooks import Hook
 from sojourn.agent.models import Model
 from sojourn.agent.tools import BaseTool, Connection, ToolSource
-from sojourn.core.boundary import Boundary, MemoryRule, WorkspaceRule
+from sojourn.core.boundary import Boundary, MemoryRule, Rules, WorkspaceRule
 from sojourn.core.brief import CallStatus, Content
 from sojourn.core.errors import AppError
+from sojourn.core.window import prompts
+from sojourn.core.window.openings import Part
 from sojourn.core.wire import Json
 from sojourn.journal import workspace_agents
 from sojourn.memory import Memories, Scope
@@ -122,6 +124,11 @@ class Deployment:
 
     def now(self) -> datetime:
         return datetime.now(UTC)
+
+    async def memory_parts(self, store: Store, rules: Rules) -> list[Part]:
+        """What a fresh window is shown of the memory."""
+        index = rules.memory and await self.memory_index(store, rules.memory)
+        return [(prompts.section("memory_index", self.redactor.text(index)), None)] if index else []
 
     async def memory_index(self, store: Store, rule: MemoryRule) -> str | None:
         return await Memories(store, Scope(rule.scope, rule.name)).index(self.now())

@@ -12,6 +12,7 @@ from sojourn.core.text import clip, size, tail, to_json
 from sojourn.core.window import messages, prompts
 from sojourn.core.window.messages import THINKING
 from sojourn.core.window.openings import TOOL_USE_TOKENS
+from sojourn.core.window.prompts import GOAL_CHECK
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 
@@ -26,6 +27,9 @@ from .workspaces.handle import opened_if_any
 CHECK_SECONDS = 1_800
 WORK_BYTES, EXCERPT_BYTES, REPLY_BYTES, FEEDBACK_BYTES = 30_000, 1_500, 100_000, 16_000
 
+MESSAGES, MESSAGE_BYTES = 3, 8_000
+
+_OUR_FEEDBACK, _END = f'<message by="{GOAL_CHECK}">', "\n</message>"
 _SYSTEM = "You judge an agent's work against its goal. You are strict, fair and brief."
 _QUESTIONS = {
     "goal": "Has the goal been met in full?",
@@ -104,8 +108,9 @@ async def _run_command(
 
 
 def _prompt(view: View, task: ModelTask, reply: str | None) -> Prompt:
-    work = _recent_work(view.to_append_to("sensitive").messages)
-    texts = [*prompts.standing(view.brief), prompts.section("work", work)]
+    conversation = view.to_append_to("sensitive").messages
+    texts = [*prompts.standing(view.brief), *_latest_messages(conversation)]
+    texts.append(prompts.section("work", _recent_work(conversation)))
     texts += [] if reply is None else [prompts.section("reply", clip(reply, REPLY_BYTES))]
     texts.append(prompts.write_verdict(_QUESTIONS[task.purpose]))
     tokens = size(_SYSTEM) + sum(map(size, texts)) + TOOL_USE_TOKENS
@@ -114,6 +119,13 @@ def _prompt(view: View, task: ModelTask, reply: str | None) -> Prompt:
 
 def _judged(redactor: Redactor, task: ModelTask, verdict: Verdict) -> Judged:
     return Judged(purpose=task.purpose, met=verdict.met, feedback=clip(redactor.text(verdict.feedback), FEEDBACK_BYTES))
+
+
+def _latest_messages(conversation: list[Json]) -> list[str]:
+    """In a later turn the work is on these, and the task is only what came first."""
+    said = (block.get("text", "") for each in conversation if each["role"] == "user" for block in each["content"])
+    sent = [text for text in said if text.startswith("<message") and not text.startswith(_OUR_FEEDBACK)][-MESSAGES:]
+    return [f"{clip(text.removesuffix(_END), MESSAGE_BYTES)}{_END}" for text in sent]
 
 
 def _recent_work(conversation: list[Json]) -> str:

@@ -38,7 +38,8 @@ def followed_by(own: Content, early: Result, redactor: Redactor) -> Content:
 
 def mailbox_of(writer: SlotWriter, call: str) -> Mailbox:
     """For one of the last reply's calls."""
-    mailbox = Mailbox(writer.journal.store, Address.of(writer.slot.journal, writer.view.step[0], call))
+    address = Address.of(writer.slot.journal, writer.view.step[0], call)
+    mailbox = Mailbox(writer.journal.store, address, writer.slot.position)
     writer.may_write(mailbox.name)
     return mailbox
 

@@ -1,7 +1,9 @@
 """Opening a session's first window: from an input, from a packet, or from another session's checkpoint."""
 
+import asyncio
 import secrets
 from datetime import timedelta
+from functools import partial
 
 from sojourn.agent.agent import Agent
 from sojourn.agent.rules import DEFAULT_ROUNDS
@@ -10,7 +12,7 @@ from sojourn.core.brief import Brief, Content, Message, Opening, Source
 from sojourn.core.contracts import OpenReceipt, OpenTask, Profile
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, Refused
-from sojourn.core.events import Dispatched, Started
+from sojourn.core.events import Authorized, Dispatched, Started
 from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.limits import Limits
 from sojourn.core.text import clip, preview
@@ -30,8 +32,11 @@ from .deployment import Deployment
 from .file_limits import FileLimits
 from .hooks import Hooks
 from .messages import read_message
-from .slots import Fatal, SlotWriter
+from .slots import Fatal, NotReady, SlotWriter
 from .workspaces.preparation import SetupFailed, check_fit, waiting_inputs, with_workspace
+
+STOPPED_SECONDS = 2
+"""How long a session that has already ended waits for a team's code, to open."""
 
 
 async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTask) -> OpenReceipt:
@@ -39,10 +44,13 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
     if (agent := served.get(given.agent)) is None:
         raise Fatal(f"There is no agent {given.agent!r}; this worker serves {', '.join(sorted(served))}.")
     duplicate = not await Threads(store).take(given.event, task.slot.journal)
+    start = partial(_started, deployment, writer, task, agent, duplicate=duplicate)
     try:
-        entry = await writer.fill(lambda: _started(deployment, writer, task, agent, duplicate=duplicate))
+        entry = await writer.fill(start)
     except (Refused, NotFound) as problem:
-        raise Fatal(str(problem)) from None
+        if await writer.journal.find(task.slot.position) is None:
+            raise Fatal(str(problem)) from None
+        entry = await writer.fill(start)  # Another try has won meanwhile, and deleted the upload.
     started = entry.event
     assert isinstance(started, Started)
     boundary, origin = started.opening.brief.boundary, started.origin
@@ -85,8 +93,9 @@ async def _started(
     content, sent = await read_message(store, redactor, said, upload, to_workspace=bool(agent.workspace))
     check_fit(agent.workspace, sent)
     unanswered: list[Content] = []
+    authorized: list[Authorized] = []
     if given.event:
-        origin, unanswered = await Threads(store).end_before(task.slot.journal, agent.name, given.owner)
+        origin, unanswered, authorized = await Threads(store).end_before(task.slot.journal, agent.name, given.owner)
     source = origin and await _source(store, origin)
     packet = source and origin and next((d for d in source.in_step(Dispatched) if d.call == origin.call), None)
     later = Descendants()
@@ -94,6 +103,8 @@ async def _started(
         content = Content(text=packet.task)
     elif origin and source:
         later = await descendants_of(Journal(store, origin.journal), source)
+        for change in authorized:
+            later.boundary = change.applied_to(later.boundary or source.boundary)
         unanswered = [*later.unanswered, *unanswered] if given.event else []
     name = "task" if packet or not origin else f"message-{task.slot.journal.run[-8:]}"
     message = Message(id=name, by=given.by, content=await fitted_message(writer, _joined(*unanswered, content), agent))
@@ -103,11 +114,15 @@ async def _started(
     elif origin and source:
         own = message if message.content != Content() else None
         then = await _past(store, origin, source)
-        brief, parts = _from_checkpoint(session, agent, origin, source, then, own, later)
+        brief, parts = _from_checkpoint(redactor, session, agent, origin, source, then, own, later)
         copied = None if origin.clean else openings.copied(then.view, brief, parts)
     else:
         brief, parts = _from_input(redactor, task, agent, message), []
-    opening = copied or await _fresh(deployment, store, brief, parts)
+    patience = STOPPED_SECONDS if task.seal else None
+    try:
+        opening = copied or await asyncio.wait_for(_fresh(deployment, store, brief, parts), patience)
+    except TimeoutError:
+        raise NotReady("Its instructions or its tools did not come in time.") from None
     inputs = [each for said in unanswered for each in said.inputs or ()]
     waiting = then.view.workspace.inputs if then and then.view.workspace else []
     if not agent.workspace and (lost := [*waiting, *inputs]):
@@ -119,7 +134,10 @@ async def _started(
     refusal = refusal or await FileLimits.of(deployment, agent.name).objection(content)
     if not refusal:
         hooks = Hooks(deployment, session.run, opening.brief.boundary)
-        refusal = await hooks.guard("start", 0, text=content.text, by=given.by)
+        try:
+            refusal = await asyncio.wait_for(hooks.guard("start", 0, text=content.text, by=given.by), patience)
+        except TimeoutError:
+            refusal = "The session ended before its start hooks had answered, so its task was never checked."
     started = Started(
         agent=agent.name,
         by=given.by,
@@ -241,6 +259,7 @@ async def _past(store: Store, origin: Origin, source: View) -> Past:
 
 
 def _from_checkpoint(
+    redactor: Redactor,
     fork: JournalId,
     agent: Agent,
     origin: Origin,
@@ -253,7 +272,7 @@ def _from_checkpoint(
     brief, parts = openings.gone_back(
         then.view,
         source,
-        "forked",
+        "continued" if origin.journal.session == fork.session else "forked",
         clean=origin.clean,
         later=later.effects,
         successor=later.boundary,
@@ -264,6 +283,13 @@ def _from_checkpoint(
     brief.boundary = brief.boundary.model_copy(
         update={"session_id": fork.session, "root": fork.session, "depth": 0, "budget": None}
     )
+    if later.reply and origin.checkpoint is None and not origin.clean:
+        parts.append((prompts.section("notice", prompts.successor_replied(*later.reply)), None))
+    deployed_goal = redactor.text(agent.goal.description) if agent.goal else None
+    goal = brief.boundary.goal if brief.judged else deployed_goal
+    if goal != brief.boundary.goal and not origin.clean:
+        parts.append((prompts.section("notice", prompts.new_goal(goal)), None))
+    brief.boundary.goal = goal
     brief.sources = [] if origin.clean else [Source(journal=origin.journal, entries=then.entries), *brief.sources]
     if message:
         brief.unanswered, brief.unseen = [*brief.unanswered, message], brief.unseen + 1
@@ -274,7 +300,4 @@ def _from_checkpoint(
 
 async def _fresh(deployment: Deployment, store: Store, brief: Brief, parts: list[openings.Part]) -> Opening:
     setup = await DeployedTools(deployment, brief.boundary).window_setup(brief.reports)
-    rule = setup.rules.memory
-    if rule and (index := await deployment.memory_index(store, rule)):
-        parts = [(prompts.section("memory_index", deployment.redactor.text(index)), None), *parts]
-    return setup.opening(brief, parts)
+    return setup.opening(brief, [*await deployment.memory_parts(store, setup.rules), *parts])

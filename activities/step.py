@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import suppress
+from math import inf
 
 from pydantic import ValidationError
 
@@ -24,12 +25,13 @@ from sojourn.core.contracts import (
 )
 from sojourn.core.entries import Slot
 from sojourn.core.errors import Refused
-from sojourn.core.events import Event, ModelFailed, Notice, Replied, Returned, Summarised
+from sojourn.core.events import Event, ModelFailed, Notice, Replied, Returned, Started, Summarised
 from sojourn.core.limits import Allowance
 from sojourn.core.pricing import context_tokens
 from sojourn.core.reports import Report
 from sojourn.core.text import PREVIEW_BYTES, clean_json, clip, fingerprint, size, to_json
-from sojourn.core.window import prompts
+from sojourn.core.window import openings, prompts
+from sojourn.core.window.transcript import BYTES_PER_TOKEN
 from sojourn.core.window.view import View, freshness
 from sojourn.core.wire import Json, explain
 from sojourn.core.workspace import Changes
@@ -48,6 +50,8 @@ from .workspaces.preparation import SetupFailed, catch_up
 
 USABLE_CONTEXT = 0.75
 """The rest of the model's context is room for one more step, and for the summary."""
+SMALL_WINDOW = 10_000
+"""A summary would save too little of a conversation of fewer tokens."""
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,200}")
 
 
@@ -132,6 +136,8 @@ def compaction_threshold(agent: Agent, task: ModelTask) -> int:
 
 
 def _due_for_compaction(agent: Agent, view: View, task: ModelTask) -> ModelFailed | None:
+    if _outgrows_its_budget(agent, view, task):
+        return failed(task, "full", "The thread's conversation takes over half of what a session may spend.")
     limit = compaction_threshold(agent, task)
     # The model sees what a window opens with before that counts. So it does files and temporary results, which are
     # not carried into a new window.
@@ -147,6 +153,19 @@ def _due_for_compaction(agent: Agent, view: View, task: ModelTask) -> ModelFaile
             "Raise Window(compact_at=…), or shorten the instructions, tools, task or facts.",
         )
     return failed(task, "full", f"The window has reached {limit:,} tokens.")
+
+
+def _outgrows_its_budget(agent: Agent, view: View, task: ModelTask) -> bool:
+    """A thread must compact while one of its sessions can still pay for that, or none could ever reply again."""
+    origin = view.opened_by.origin if isinstance(view.opened_by, Started) and not view.step else None
+    if not (origin and origin.journal.session == task.slot.journal.session):
+        return False
+    tokens, left = view.transcript.measured_tokens, task.allowance
+    fixed = openings.overhead(view.opening.system, view.opening.tools) // BYTES_PER_TOKEN
+    usd = reservation_for(agent, agent.models[0], task, tokens).prompt_usd
+    return tokens - fixed > max(fixed, SMALL_WINDOW) and (
+        2 * usd > (left.usd or inf) or 2 * tokens > (left.tokens or inf)
+    )
 
 
 def _as_kept(view: View, slot: Slot, redactor: Redactor, response: Response) -> Replied:

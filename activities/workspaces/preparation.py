@@ -6,6 +6,7 @@ import mimetypes
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import PurePosixPath
 
@@ -20,7 +21,7 @@ from sojourn.core.events import Notice
 from sojourn.core.inputs import Origin, SentFile
 from sojourn.core.text import fingerprint, head
 from sojourn.core.window import openings, prompts
-from sojourn.core.workspace import ROOT, Changes, Input, WorkspaceState
+from sojourn.core.workspace import ROOT, Changes, Input, Snapshot, WorkspaceState
 from sojourn.journal.journal import Journal
 from sojourn.snapshots import Archive
 from sojourn.store import Store
@@ -81,21 +82,19 @@ async def with_workspace(
     """A first window, with its files stored as the session's own. Any that its brief names are its origin's.
 
     Inputs that were waiting there go on waiting, so a session opens even if they have yet to find room. Any that are
-    `sent` now wait behind them.
+    `sent` now wait behind them, or if the inherited files leave no room.
     """
     inherited = opening.brief.workspace or WorkspaceState()
     boundary = opening.brief.boundary
     sent, behind = ((), sent) if inherited.inputs else (sent, ())
     if origin and inherited.snapshot:
-        async with opened(deployment, writer, boundary, WorkspaceState()) as workspace:
-            theirs = Journal(writer.journal.store, origin.journal)
-            try:
-                await Archive(theirs.store, theirs.prefix).extract(
-                    inherited.snapshot, (await workspace.sandbox()).folder
-                )
-            except Unreadable as problem:
-                raise Refused(str(problem)) from None
-            changes, paths = await _with_inputs(workspace, sent)
+        inherit = partial(_inherited, deployment, writer, boundary, origin, inherited.snapshot)
+        try:
+            changes, paths = await inherit(sent)
+        except Refused:
+            if not sent:
+                raise
+            (changes, paths), behind = await inherit(()), sent
     else:
         changes, paths = await _set_up(deployment, writer, boundary, sent)
     waiting = await waiting_inputs(writer, inherited, behind)
@@ -104,6 +103,23 @@ async def with_workspace(
     )
     opening = opening.model_copy(update={"brief": brief})
     return openings.with_notice(opening, prompts.inputs_saved(paths)) if paths else opening
+
+
+async def _inherited(
+    deployment: Deployment,
+    writer: SlotWriter,
+    boundary: Boundary,
+    origin: Origin,
+    snapshot: Snapshot,
+    sent: Sequence[Named],
+) -> tuple[Changes, list[str]]:
+    async with opened(deployment, writer, boundary, WorkspaceState()) as workspace:
+        theirs = Journal(writer.journal.store, origin.journal)
+        try:
+            await Archive(theirs.store, theirs.prefix).extract(snapshot, (await workspace.sandbox()).folder)
+        except Unreadable as problem:
+            raise Refused(str(problem)) from None
+        return await _with_inputs(workspace, sent)
 
 
 async def catch_up(deployment: Deployment, writer: SlotWriter) -> Notice | None:

@@ -96,3 +96,17 @@ def test_a_secret_that_a_person_typed_is_not_in_the_status_that_hooks_get(virtua
     session.update("stop", note="Leaked s3cret-value.")
     session.result()
     assert "Leaked [secret]." in repr(heard) and "Use [secret]." in repr(heard) and "s3cret" not in repr(heard)
+
+
+def test_grants_that_were_acknowledged_during_the_close_are_journaled_for_a_fork(virtual, desk):
+    async def slow(event):
+        if event.kind == "close":
+            await desk.hold()
+
+    session = virtual.start(desk.agent(call("refund", order_id="A", amount=500), hooks=[slow]))
+    session.pending()
+    session.update("stop")
+    virtual.until(desk.begun.is_set)
+    session.signal("authorize", grants=[])
+    desk.release.set()
+    assert session.result().stop_reason == "stopped" and session.entries()[-1].event.kind == "authorize"

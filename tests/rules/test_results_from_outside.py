@@ -9,6 +9,7 @@ import pytest
 
 from sojourn import AppError, Approval, Complete, Later, OutcomeUnknown, Report, ToolContext, ToolError, Window, tool
 from sojourn.activities import binding
+from sojourn.activities.tool_call import CallAttempt
 from sojourn.core.brief import Content
 from sojourn.core.errors import SojournError
 from sojourn.core.session.details import details
@@ -351,6 +352,40 @@ def test_a_result_is_kept_though_only_an_earlier_attempt_gave_out_the_url(virtua
     text, is_error = given(desk, session)
     assert text.endswith("\nSettled.") and is_error == (second != "returns")
     assert outside.callback("Again.") == "duplicate"
+
+
+def test_an_attempt_that_is_lost_as_it_ends_the_call_leaves_the_next_free_to_wait(virtual, desk, outside, monkeypatch):
+    tries, returned = [], CallAttempt.returned
+
+    async def fail_twice():
+        tries.append(None)
+        if len(tries) <= 2:
+            raise ToolError("Busy.", retry=len(tries) == 1)
+
+    async def slowly(*arguments, **fields):
+        if len(tries) == 2:
+            await desk.hold()
+        return await returned(*arguments, **fields)
+
+    monkeypatch.setattr(CallAttempt, "returned", slowly)
+    outside.before_return = fail_twice
+    session = outside.start(JOB, DONE, job={"effect": "idempotent"})
+    virtual.until(desk.begun.is_set)
+    virtual.kill_worker()
+    session.pending()
+    assert outside.callback("Green.") == "delivered" and given(desk, session) == ("Green.", False)
+
+
+def test_a_secret_that_the_call_named_is_removed_from_a_denial(virtual, desk, outside):
+    @tool
+    async def job(context: ToolContext) -> Later:
+        context.secret("canary-0123456789")
+        outside.urls.append(context.callback_url)
+        return Later()
+
+    (session := virtual.start(desk.agent(call(job), DONE, tools=[job]))).pending()
+    outside.callback("It was canary-0123456789.", error=True, denial=True)
+    assert given(desk, session) == ("It was [secret].", True)
 
 
 @pytest.mark.parametrize("recorded", [False, True])

@@ -1,9 +1,13 @@
 """A thread's sessions, and forks, each begin with a copy of a window."""
 
-import pytest
+import io
 
-from sojourn import Limits, Window
-from sojourn.core.window import openings, prompts
+import pytest
+from PIL import Image
+
+from sojourn import Blocked, File, Goal, Limits, Memory, Window, tool
+from sojourn.agent.uploads import inline_or_upload
+from sojourn.core.window import messages, openings, prompts
 from sojourn.core.window.view import View
 from sojourn.journal.sources import sources_of
 from sojourn.journal.threads import message_id
@@ -22,6 +26,10 @@ def deliver(virtual, text, **options):
     return session
 
 
+def said_last(prompt):
+    return "".join(block.get("text", "") for block in prompt.body["messages"][-1]["content"])
+
+
 def test_a_thread_of_single_replies_is_compacted(virtual, desk):
     virtual.serve(desk.agent(DONE, window=Window(compact_at=10_000)))
     for number in range(15):
@@ -33,7 +41,7 @@ def test_a_thread_of_single_replies_is_compacted(virtual, desk):
 
 def test_a_long_thread_carries_few_sources_and_reaches_them_all(virtual, desk, monkeypatch):
     def reply(prompt):
-        return call("recall", query="heliotrope") if "Which colour?" in prompt.text[-200:] else DONE
+        return call("recall", query="heliotrope") if "Which colour?" in said_last(prompt) else DONE
 
     async def reached():
         return [source.journal.run async for source in sources_of(session.journal.store, view)]
@@ -86,3 +94,116 @@ def test_a_rewind_drops_the_compaction_that_a_full_window_was_waiting_for(virtua
     session.update("rewind", checkpoint=1)
     session.update("resume")
     assert (session.result().stop_reason, session.result().compactions) == ("done", 0)
+
+
+def test_a_thread_compacts_while_a_session_can_still_pay_for_that(virtual, desk):
+    virtual.serve(desk.agent(DONE, limits=Limits(usd=0.25), max_tokens=1_000))
+    assert all(deliver(virtual, f"{number}. {FILLER}").result().finished for number in range(50))
+    assert 1 <= desk.model.served["summary"] <= 5
+
+
+def test_a_thread_that_hands_off_every_event_is_compacted_and_knows_how_each_went(virtual, desk):
+    billing = desk.agent(say("The fee is 12 euros."), name="billing")
+    handoff = call("handoff", agent="billing", task="Yours.")
+    virtual.serve(agent := desk.agent(handoff, handoffs=[billing], window=Window(compact_at=10_000)))
+    for number in range(12):
+        session = deliver(virtual, f"Charge me {number}. {FILLER}")
+        virtual.session(session.result().successor).result()
+        assert len(View(session.entries()[:1]).opening.brief.unanswered) <= 1
+        assert events(session, "reply")[0].context_tokens < 13_000
+    assert agent.model.served["summary"] and "was forked" not in agent.model.prompts[-1].text
+    assert any("billing gave this reply:\nThe fee is 12 euros." in prompt.text for prompt in agent.model.prompts)
+
+
+def test_a_sensitive_result_changes_nothing_that_a_thread_had_before_it(virtual, desk):
+    @tool(effect="read", classification="sensitive")
+    def record() -> str:
+        return "canary"
+
+    def reply(prompt):
+        return call(record) if "Look." in said_last(prompt) else DONE
+
+    virtual.serve(desk.agent(reply, tools=[record]))
+    sessions = [deliver(virtual, text).entries()[0] for text in ("Hello.", "Look.", "Thanks.", "Again: Look.", "Bye.")]
+    assert len({entry.inherited.name for entry in sessions[1:]}) == 1 and "canary" not in desk.prompt
+
+
+def test_a_thread_keeps_grants_that_were_sent_to_a_session_whose_start_was_blocked(virtual, desk):
+    async def screen(event):
+        if (event.kind, event.text) == ("start", "Rude."):
+            await desk.hold()
+            raise Blocked("No.")
+
+    def reply(prompt):
+        return call("charge", amount=5) if "Charge." in said_last(prompt) else DONE
+
+    virtual.serve(desk.agent(reply, hooks=[screen]))
+    deliver(virtual, "Hello.", grants=[{"tool": "charge"}])
+    virtual.temporal.start("thread", {"agent": "desk", "message": "Rude.", "event": message_id("desk", "Rude.")})
+    virtual.until(desk.begun.is_set)
+    virtual.session("thread").update("authorize", grants=[])
+    desk.release.set()
+    assert virtual.session("thread").result().stop_reason == "refused"
+    assert [result.status for result in events(deliver(virtual, "Charge."), "call")] == ["refused"]
+
+
+def test_a_thread_takes_the_deployed_goal_and_its_judge_sees_the_request(virtual, desk):
+    virtual.serve(desk.agent(DONE))
+    deliver(virtual, "Refund order A.")
+    work = [call("page", number=number, size=2_000) for number in range(25)]
+    virtual.serve(desk.agent(DONE, *work, DONE, goal=Goal("The request is settled.")))
+    assert deliver(virtual, "Change my address.").result().stop_reason == "goal_met"
+    *_, last_step, verdict = desk.model.prompts
+    assert "goal is now:\nThe request is settled." in last_step.text
+    assert "<goal>\nThe request is settled." in verdict.text and "Change my address." in verdict.text
+    virtual.serve(desk.agent(DONE))
+    assert deliver(virtual, "Thanks.").result().stop_reason == "done" and "no longer has the goal" in desk.prompt
+
+
+@pytest.mark.parametrize("how", ["thread", "message"])
+def test_a_message_that_brings_on_a_compaction_keeps_its_picture(virtual, desk, how):
+    Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
+    upload = inline_or_upload("What is this?", [File(picture.getvalue(), "image/png")])
+    virtual.run(virtual.store.create(key := f"uploads/{32 * 'a'}", upload.encode()))
+    virtual.serve(agent := desk.agent(DONE, window=Window(compact_at=30_000)))
+    if how == "thread":
+        deliver(virtual, FILLER * 7)
+        deliver(virtual, f"More. {FILLER * 7}")
+        session = deliver(virtual, "", upload=key)
+    else:
+        (session := virtual.start(agent, keep_open=10)).idle()
+        for name, payload in {"pause": {}, "compact": {}, "message": {"upload": key}, "resume": {}}.items():
+            session.update(name, **payload)
+    assert session.result().compactions == 1 and len(messages.files_in(desk.model.prompts[-1].body["messages"])) == 1
+    assert "It came with files" not in desk.prompt
+
+
+def test_a_compaction_marks_what_was_read_and_keeps_the_notices_and_the_memory_index(virtual, desk):
+    note = call("memory", command="create", path="/memories/plan.md", file_text="Poll.")
+    script = QUESTION, note, *(call("page", number=number, size=9_000) for number in range(19))
+    agent = desk.agent(*script, window=Window(compact_at=10_000), memory=Memory(scope="agent"))
+    session = virtual.start(agent, limits={"steps": 21})
+    session.pending()
+    session.send("Restart the replica.")
+    session.answer("Yes.")
+    assert session.result().stop_reason == "steps"
+    last = events(session, "summary")[-1].opening.messages[0]["content"]
+    text = "".join(block["text"] for block in last)
+    assert text.index(prompts.ALREADY_READ) < text.index("Restart the replica.") < text.index("<summary>")
+    assert "plan.md" in text.partition("<memory_index>")[2] and desk.prompt.count("Wrap up now") == 1
+
+
+@pytest.mark.parametrize("way", ["two raises", "rewind first", "rewind after"])
+def test_the_notice_to_wrap_up_is_lifted_however_the_limits_come(virtual, desk, way):
+    session = virtual.start(desk.agent(*PAGES[:10], QUESTION, DONE), limits={"steps": 10, "on_limit": "ask"})
+    session.pending()
+    session.update("pause")
+    first, then = ("set_limits", {"limits": {"usd": 50}}), ("set_limits", {"limits": {"steps": 500}})
+    rewind = "rewind", {"checkpoint": 10}
+    for name, payload in {"two raises": [first, then], "rewind first": [rewind, then], "rewind after": [then, rewind]}[
+        way
+    ]:
+        session.update(name, **payload)
+    session.update("resume")
+    session.until(lambda status: status.pending and status.pending[0].kind == "question")
+    assert prompts.MORE_ROOM in desk.prompt.rpartition("Wrap up now")[2]

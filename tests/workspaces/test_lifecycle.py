@@ -80,6 +80,24 @@ def test_a_stop_during_the_setup_loses_no_message_and_closes_the_journal(stage, 
     assert fork.result().finished and "And this." in desk.prompt and list(fork.files()) == ["inputs/Q3 Sales.XLSX"]
 
 
+def test_a_threads_files_wait_for_room_and_their_notice_outlasts_a_compaction(stage, desk):
+    def reply(prompt):
+        if "could not be saved" in str(prompt.body["messages"][-1]):
+            return bash("rm inputs/*")
+        return say("Done.")
+
+    def sheet(name):
+        return File(os.urandom(600_000), "application/octet-stream", name=name)
+
+    workspace, window = Workspace(max_bytes=1_000_000), Window(compact_at=8_000)
+    session = stage.start(desk.agent(reply, workspace=workspace, window=window), "word " * 3_000, files=[sheet("a")])
+    session.result()
+    stage.run(stage.sessions.start("desk", "word " * 3_000, id=session.id, files=[sheet("b")], if_closed="continue"))
+    session = stage.session(session.id)
+    assert session.result().finished and session.result().compactions and list(session.files()) == ["inputs/b"]
+    assert "/workspace/inputs/b" in desk.prompt
+
+
 def test_files_that_wait_for_a_setup_are_each_sessions_own_and_are_audited(stage, desk):
     session = stage.start(desk.agent(say("Done."), workspace=Workspace(setup=lambda *_: 1 / 0)), files=[SHEET])
     session.result()

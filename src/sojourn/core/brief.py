@@ -102,6 +102,10 @@ class Brief(Wire):
     unanswered: list[Message] = []
     unseen: int = 0
     """How many of the last of those the model has yet to read."""
+    notices: list[str] | None = None
+    """The latest that the model has yet to read."""
+    wrapping_up: str | None = None
+    """The notice that told it to, until one tells it otherwise."""
     sources: list[Source] = []
     """The journals that it was forked from, newest first. The start of the last one names any more."""
     found: list[str] | None = None
@@ -126,7 +130,7 @@ class Opening(Wire):
     tokens: int
     """An upper bound."""
     measured_tokens: int | None = None
-    """Those of them that the API reported, in a copy of a window that was between turns."""
+    """In a copy of another window, those of them that count towards a compaction before its first reply."""
     measured_by: str | None = None
     """The model that it is a bound for. None is the agent's first."""
     brief: Brief

@@ -73,7 +73,7 @@ class OpenTask(Task):
     input: SessionInput
     started_at: datetime
     seal: Literal["stopped"] | None = None
-    """Set once the session has ended part-way through opening. It then opens without its setup, only to close."""
+    """Set if the session has already ended. It then opens without its setup, only to close."""
 
 
 class Profile(Wire):

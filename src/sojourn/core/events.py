@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from sojourn.core.approvers import needs_more
-from sojourn.core.boundary import CallEffect, Classification
+from sojourn.core.boundary import Boundary, CallEffect, Classification
 from sojourn.core.brief import CallStatus, Content, Inherited, Message, Opening
 from sojourn.core.durations import Duration
 from sojourn.core.failures import ModelFailure
@@ -340,6 +340,12 @@ class Authorized(Recorded):
     @property
     def repurposed(self) -> bool:
         return self.purpose is not None
+
+    def applied_to(self, boundary: Boundary) -> Boundary:
+        boundary = boundary.model_copy(update={"grants": self.grants})
+        if self.purpose is not None:
+            boundary.purpose, boundary.repurposed = self.purpose, boundary.repurposed + 1
+        return boundary
 
 
 class Operated(Recorded):

@@ -80,6 +80,8 @@ class Forecast:
             raise Refused(f"{asked.id} was already {account(asked.decision)}, and is {WAITING}; that decision stands")
         if (stop := self.stop) and not isinstance(operation, op.Stop):
             raise Refused(f"{op.CLOSING}: it was {_named(stop)}, and is {WAITING}; fork it to carry on")
+        if self._status.closing and not isinstance(operation, op.Stop | op.SendMessage | op.Authorize):
+            raise Refused(f"{op.CLOSING}, and is {WAITING}; fork it to carry on")
         if operation.request and not asked and self._status.unlisted:
             return  # One that this reader cannot see may well be open. The worker judges it.
         if isinstance(operation, op.Decision):

@@ -9,6 +9,7 @@ from sojourn.core.boundary import Boundary
 from sojourn.core.brief import Content
 from sojourn.core.entries import Unreadable
 from sojourn.core.events import Dispatched, Returned, Started
+from sojourn.core.status import FINISHED
 from sojourn.core.window.view import Effects, View, effects_so_far
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.checkpoints import end_of
@@ -22,6 +23,8 @@ class Descendants:
     """The suspects of subagents that have not reported, and each successor's own side effects."""
     unanswered: list[Content] = field(default_factory=list)
     """The messages that the last successor closed without answering."""
+    reply: tuple[str, str] | None = None
+    """Its agent and its last reply, if it finished."""
     boundary: Boundary | None = None
     """The last successor's, which takes any `authorize` after a handoff."""
     is_whole: bool = True
@@ -42,6 +45,8 @@ async def descendants_of(journal: Journal, view: View) -> Descendants:
             found.boundary = view.boundary
             if card.closed_at and card.stop_reason != "handed_off":
                 found.unanswered = [await journal.whole_message(said.content) for said in view.brief.unanswered]
+            if card.stop_reason in FINISHED and view.reply and view.reply.ends_turn:
+                found.reply = card.agent, view.reply.text
             found.effects.append(Effects([], 0, await _suspects_below(journal, view)))
     except Unreadable:
         found.is_whole = False

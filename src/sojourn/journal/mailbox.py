@@ -70,6 +70,8 @@ class Result(Wire):
 class _Contents(Wire):
     result: Result | None = None
     sealed: bool | None = None
+    position: int | None = None
+    """The last slot whose activity sealed or reopened it. One for an earlier slot has been given up for lost."""
     announced: bool | None = None
     """Whether Temporal has the signal, so that a stream of repeats cannot fill the session's history."""
 
@@ -80,6 +82,8 @@ class Mailbox:
 
     store: Store
     address: Address
+    position: int = 0
+    """The slot of the activity that is using it, if one is."""
 
     @property
     def name(self) -> str:
@@ -134,10 +138,12 @@ class Mailbox:
         return _parsed(self._key, await self.store.get(self._key)).result is not None
 
     async def seal(self) -> Result | None:
-        """From now on it gives the same answer, until it is deleted."""
-        return (
-            await self._change(lambda held: None if held.sealed else held.model_copy(update={"sealed": True}))
-        ).result
+        """From now on it gives the same answer, until it is reopened or deleted."""
+        return (await self._mark(sealed=True)).result
+
+    async def reopen(self) -> None:
+        """For another attempt at the call. The last may have sealed it, and been lost before it could end the call."""
+        await self._mark(sealed=None)
 
     async def delete(self) -> None:
         await self.store.delete(self._key)
@@ -149,6 +155,13 @@ class Mailbox:
     @property
     def _key(self) -> str:
         return f"{self._journal.prefix}/{self.name}"
+
+    async def _mark(self, *, sealed: bool | None) -> _Contents:
+        def change(held: _Contents) -> _Contents | None:
+            is_moot = (held.position or 0) > self.position or (held.position, held.sealed) == (self.position, sealed)
+            return None if is_moot else held.model_copy(update={"sealed": sealed, "position": self.position})
+
+        return await self._change(change)
 
     async def _change(self, change: Callable[[_Contents], _Contents | None]) -> _Contents:
         """Returns what it then holds."""

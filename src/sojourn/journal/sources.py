@@ -12,8 +12,16 @@ from sojourn.store import Store
 
 async def sources_of(store: Store, view: View) -> AsyncIterator[Source]:
     """Newest first. A compaction carries only a few, or a long thread would store them all again at each."""
-    with suppress(Unreadable):
-        while listed := view.opening.brief.sources:
-            for source in listed:
-                yield source
-            view = await Journal(store, listed[-1].journal).view(0, 1)
+    listed = view.opening.brief.sources
+    while listed:
+        for source in listed:
+            yield source
+        listed = await _behind(store, listed)
+
+
+async def _behind(store: Store, listed: list[Source]) -> list[Source]:
+    """As the oldest start that can still be read has them."""
+    for erased, source in enumerate(reversed(listed)):
+        with suppress(Unreadable):
+            return (await Journal(store, source.journal).view(0, 1)).opening.brief.sources[erased:]
+    return []

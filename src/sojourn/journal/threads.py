@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from sojourn.core.brief import Content
-from sojourn.core.events import Received
+from sojourn.core.events import Authorized, Received
 from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.text import fingerprint
 from sojourn.journal import stored
@@ -34,6 +34,8 @@ class ThreadEnd(NamedTuple):
     """None if there is nothing to carry on."""
     unanswered: list[Content]
     """Messages that were sent to the sessions passed over, and never answered."""
+    authorized: list[Authorized]
+    """The changes of grants that were sent to them."""
 
 
 class Threads:
@@ -55,7 +57,7 @@ class Threads:
 
         One whose start a hook blocked is passed over, since a fork would show the model what was blocked.
         """
-        unanswered: list[Content] = []
+        end = ThreadEnd(None, [], [])
         async with aclosing(Cards(self._store).newest_first(session.session, remember=True)) as cards:
             async for card in cards:
                 if card.journal == session:
@@ -64,14 +66,11 @@ class Threads:
                     break
                 journal = Journal(self._store, card.journal)
                 if not getattr((await journal.read(0)).event, "blocked", None):
-                    return ThreadEnd((await end_of(journal, card.entries)).origin, unanswered)
-                unanswered = [*await _messages_in(journal), *unanswered]
-        return ThreadEnd(None, unanswered)
-
-
-async def _messages_in(journal: Journal) -> list[Content]:
-    received = [entry.event.content async for entry in stored.entries(journal) if isinstance(entry.event, Received)]
-    return [await journal.whole_message(said) for said in received]
+                    return end._replace(origin=(await end_of(journal, card.entries)).origin)
+                sent = [entry.event async for entry in stored.entries(journal)]
+                end.unanswered[:0] = [await journal.whole_message(e.content) for e in sent if isinstance(e, Received)]
+                end.authorized[:0] = [event for event in sent if isinstance(event, Authorized)]
+        return end
 
 
 def _key(message: str) -> str:

@@ -59,4 +59,5 @@ async def inherited_start(deployment: ReplayDeployment, task: OpenTask) -> Start
     unchanged = (setup.system, setup.tools) == (view.opening.system, view.opening.tools)
     opening = view.opening if unchanged else setup.reopening(view)
     limits = limits_for(task, deployment.agent(started.agent))
-    return started.model_copy(update={"opening": opening, "refusal": refusal, "limits": limits})
+    failure = started.failure if deployment.source.ending.stop_reason == "error" else None  # Or a stop was its cause.
+    return started.model_copy(update={"opening": opening, "refusal": refusal, "limits": limits, "failure": failure})

@@ -8,7 +8,17 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from sojourn.core.contracts import Attempt, NotifyTask, OpenTask, Receipt, RecordReceipts, RecordTask, Task, ToolTask
+from sojourn.core.contracts import (
+    Attempt,
+    NotifyTask,
+    OpenTask,
+    Out,
+    Receipt,
+    RecordReceipts,
+    RecordTask,
+    Task,
+    ToolTask,
+)
 from sojourn.core.failures import backoff
 from sojourn.core.history import ROOM
 from sojourn.core.session import pacing
@@ -72,12 +82,16 @@ def _go_on(state: State, lane: Lane, seal: str) -> None:
     if (action := job.action).is_attempt:
         sealing = action.task.model_copy(update={"seal": seal})
         job.action = replace(action, task=sealing, label=f"recover {action.label}", cancel_if=nothing)
-    elif isinstance(action.task, OpenTask) and seal == "lost" and action.cancel_if() and not state.run.format_1:
-        # Its slot may be filled at any moment, and messages may have been acknowledged. So it gets one more try.
-        sealing = action.task.model_copy(update={"seal": "stopped"})
-        job.action = replace(action, task=sealing, label="recover open", cancel_if=nothing, otherwise=nothing)
+    elif isinstance(action.task, OpenTask) and action.cancel_if() and not state.run.format_1:
+        job.action = only_to_close(action)
     elif action.otherwise or action.cancel_if():
         _give_up(state, lane)
+
+
+def only_to_close(opening: RunActivity[OpenTask, Out]) -> RunActivity[OpenTask, Out]:
+    """A session that ends before it has opened gets one try, since its task and messages have been acknowledged."""
+    task = opening.task.model_copy(update={"seal": "stopped"})
+    return replace(opening, task=task, label="open, to close", cancel_if=nothing, otherwise=nothing)
 
 
 def _pause(state: State, lane: Lane, failed: Failed) -> None:

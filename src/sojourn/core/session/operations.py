@@ -91,11 +91,14 @@ def _check(state: State, operation: Operation, *, acknowledged: bool) -> None:
 def _is_taken_while_closing(state: State, operation: Operation, acknowledged: bool) -> bool:
     """A session that has finished its work takes anything but a rewind, since a message would reopen it.
 
-    Any other takes one stop, which hurries it, and a message that is for its successor or that was `acknowledged`
-    and so stays in the journal for a fork to answer.
+    Any other takes one stop, which hurries it, and a message that is for its successor. A message or a change of grants
+    that was `acknowledged` stays in the journal, for a fork.
     """
+    run = state.run
     if isinstance(operation, SendMessage):
-        return state.closing.may_reopen or acknowledged or state.family.successor is not None
+        return state.closing.may_reopen or acknowledged or (state.family.successor is not None and not run.closed_as)
+    if isinstance(operation, Authorize) and acknowledged and not run.format_1:
+        return run.late_operations < MAX_LATE_OPERATIONS
     if isinstance(operation, Stop) and not (state.urgent or state.run.format_1):
         return True
     if isinstance(operation, Rewind) and not (state.people.unseen or state.run.format_1):

@@ -169,7 +169,7 @@ def take_goal_verdict(state: State, verdict: Verdict) -> None:
     elif last and not pacing.messages_recorded(state):
         goal.last_verdict = verdict
     else:
-        requests.say(state, "goal check", f"The goal is not met yet. {verdict.feedback}")
+        requests.say(state, prompts.GOAL_CHECK, f"The goal is not met yet. {verdict.feedback}")
         state.begin_turn(round=goal.round + 1)
 
 

@@ -140,6 +140,8 @@ class Budget(Wire):
     spent: Spend = Spend()
     next_prompt: Allowance = Field(default=Allowance(), alias="floor")
     warned: bool = False
+    wrapping_up: bool | None = None
+    """Whether the model's last word on its limits was to wrap up. It may be `warned` again all the same."""
     standing: Standing | None = None
     peaks: dict[str, Peak] | None = None
 
@@ -328,7 +330,8 @@ class State:
     @property
     def deadline(self) -> datetime | None:
         given = self.session.input
-        if given and given.origin and given.origin.deadline:
+        is_moved = "time" in self.budget.overrides.model_fields_set and not (self.family.subagent or self.run.format_1)
+        if given and given.origin and given.origin.deadline and not is_moved:
             return given.origin.deadline
         return self.session.started_at + time if (time := self.limits.time) else None
 

@@ -7,7 +7,7 @@ from sojourn.core import contracts
 from sojourn.core.contracts import Activity, ModelTask, OpenReceipt, OpenTask, Out, Reopening, ReopenTask, ToolTask
 from sojourn.core.durations import spell
 from sojourn.core.events import Purpose
-from sojourn.core.session import calls, clock, family, pacing, queueing, replies, requests, wrapping_up
+from sojourn.core.session import calls, clock, family, jobs, pacing, queueing, replies, requests, wrapping_up
 from sojourn.core.session.actions import Action, Condition, RunActivity, RunLanes, Then, Transition, Wait, nothing
 from sojourn.core.session.state import Call, State
 
@@ -18,7 +18,8 @@ def next_for_work(state: State) -> Action | None:
     if state.run.stage != "working":
         return None
     if state.session.input:
-        return None if state.closing.ending else _open(state)
+        has_had_its_try = state.journal.chain.taken or state.run.format_1
+        return None if state.closing.ending and has_had_its_try else _open(state)
     if work.calls:
         return RunLanes(range(len(work.calls)), partial(_end_step, state))
     if holdup := _holdup(state, lambda: pacing.may_start(state)):
@@ -135,7 +136,8 @@ def _open(state: State) -> Action:
             state.end("error", opened.failure)
 
     task = OpenTask(slot=state.next_slot(), input=session.input, started_at=session.started_at)
-    return RunActivity(contracts.OPEN_SESSION, task, "open", take, cancel_if=lambda: state.closing.ending)
+    action = RunActivity(contracts.OPEN_SESSION, task, "open", take, cancel_if=lambda: state.closing.ending)
+    return jobs.only_to_close(action) if state.closing.ending else action
 
 
 def _end_step(state: State) -> None:

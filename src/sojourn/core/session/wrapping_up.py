@@ -12,14 +12,16 @@ def is_due(state: State) -> bool:
 
 
 def warn(state: State) -> None:
-    state.budget.warned = True
+    state.budget.warned, state.budget.wrapping_up = True, not state.run.format_1 or None
     state.tell("limit", prompts.wrap_up(_running_low(state)))
 
 
 def take_new_limits(state: State) -> None:
-    if state.budget.warned and not (_running_low(state) or state.run.format_1):
+    budget = state.budget
+    if (budget.warned or budget.wrapping_up) and not (_running_low(state) or state.run.format_1):
+        budget.wrapping_up = None
         state.tell("limit", prompts.MORE_ROOM)
-    state.budget.warned = False
+    budget.warned = False
 
 
 def _running_low(state: State) -> list[str]:

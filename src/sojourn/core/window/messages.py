@@ -20,7 +20,7 @@ def user(*texts: str) -> Json:
 
 
 def without_thinking(messages: list[Json]) -> list[Json]:
-    """Thinking is signed over all that precedes it, so after any edit it can only go altogether."""
+    """Thinking is signed over all that precedes it, so all that follows an edit has to go."""
     return _each_block(messages, lambda block: None if block["type"] in THINKING else block)
 
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 from sojourn.core.boundary import Boundary, Rules
 from sojourn.core.brief import Brief, Content, Message, Opening
-from sojourn.core.events import Notice, Returned
+from sojourn.core.events import Decided, Returned, Started
 from sojourn.core.text import head, size, to_json
 from sojourn.core.window import messages, prompts
-from sojourn.core.window.transcript import Transcript, blocks
-from sojourn.core.window.view import LISTED_STALE, Effects, View, effects_so_far
+from sojourn.core.window.transcript import BYTES_PER_TOKEN, Transcript, blocks
+from sojourn.core.window.view import CARRIED_NOTICES, LISTED_STALE, Effects, View, effects_so_far
 from sojourn.core.wire import Json
 
 TOOL_USE_TOKENS = 1_000
@@ -49,21 +49,42 @@ def after_summary(
     tracked = {item.call for item in still_fresh}
     stale = [*brief.stale, *(item for item in brief.fresh if item.call not in tracked)][-LISTED_STALE:]
     unanswered = brief.unanswered[-(brief.unseen + CARRIED_MESSAGES) :]
-    texts = [prompts.section("summary", summary)]
+    fitted = _fitted(unanswered, room_bytes)
+    read, unread = fitted[: len(fitted) - brief.unseen], fitted[len(fitted) - brief.unseen :]
+    texts = [prompts.section("notice", prompts.ALREADY_READ)] if read else []
+    texts += [*(prompts.message(said, rules) for said in read), prompts.section("summary", summary)]
     texts += [prompts.section("notice", prompts.stale(stale))] if stale else []
     texts += prompts.side_effects("These calls have already been made.", brief.effects, brief.effect_count)
     texts += _latest_results(view, rules, room_bytes)
-    texts += [prompts.message(said, rules) for said in _fitted(unanswered, room_bytes)]
+    parts: list[Part] = [(text, None) for text in texts]
+    parts += _with_their_files(view, unread, rules, room_bytes // BYTES_PER_TOKEN)
+    notices = dict.fromkeys(filter(None, [brief.wrapping_up, *(brief.notices or ())]))
+    parts += [(prompts.section("notice", text), None) for text in notices]
     brief = brief.model_copy(update={"fresh": still_fresh, "stale": stale, "unanswered": unanswered})
     brief.sources = brief.sources[:CARRIED_SOURCES]
     brief.found = brief.found and _newest_tools(view.opening.tools, brief.found, room_bytes)
-    return brief, [(text, None) for text in [*texts, prompts.CARRY_ON]]
+    return brief, [*parts, (prompts.CARRY_ON, None)]
+
+
+def _with_their_files(view: View, unread: list[Message], rules: Rules, room_tokens: int) -> list[Part]:
+    """Those that there is room for. The model is told how to see the rest."""
+    opened = view.opened_by.message if isinstance(view.opened_by, Started) else None
+    sent = {said.id: said.content for said in (*view.brief.unread, opened) if said}
+    parts: list[Part] = []
+    for said in unread:
+        tokens = sum(file.tokens for file in sent[said.id].files or ())
+        if 0 < tokens <= room_tokens:
+            room_tokens -= tokens
+            parts.append((prompts.message(said.model_copy(update={"had_files": None}), rules), sent[said.id]))
+        else:
+            parts.append((prompts.message(said, rules), None))
+    return parts
 
 
 def gone_back(
     then: View,
     now: View,
-    how: Literal["forked", "rewound"],
+    how: Literal["forked", "continued", "rewound"],
     *,
     clean: bool = False,
     later: Sequence[Effects] = (),
@@ -86,6 +107,7 @@ def gone_back(
     brief.suspects, brief.workspace = sorted(made.suspects), brief.workspace if keeps_files else None
     if clean:
         brief.unanswered, brief.unseen, brief.fresh, brief.stale = [], 0, [], []
+        brief.notices = brief.wrapping_up = None
         texts = prompts.side_effects("An earlier attempt at this task made these calls.", made.latest, made.count)
         if brief.workspace:
             brief.workspace = brief.workspace.model_copy(update={"shell": None})
@@ -94,8 +116,10 @@ def gone_back(
     since = made.after(then.brief.effect_count)
     what = "The session and its workspace were" if brief.workspace else "The session was"
     texts = [prompts.section("notice", f"{what} {how} at this point. Earlier approvals no longer apply.")]
-    warnings = [notice.text for notice in then.all(Notice) if notice.topic == "limit"]
-    if how == "forked" and warnings and warnings[-1] != prompts.MORE_ROOM:
+    if how == "continued" and not any(then.all(Decided)):  # Or a thread would say so before every message.
+        texts = []
+    if brief.wrapping_up and (how != "rewound" or not now.brief.wrapping_up):
+        brief.wrapping_up, brief.notices = None, brief.notices and [*brief.notices, prompts.MORE_ROOM]
         texts.append(prompts.section("notice", prompts.MORE_ROOM))
     texts += prompts.side_effects("These calls were made after this point.", since.latest, since.count)
     if boundary.grants is not None and (boundary.grants, boundary.purpose) != (
@@ -115,24 +139,33 @@ def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Js
     transcript = to_copy(view)
     earlier = edited or transcript.messages
     if edited or transcript.withheld:
-        earlier = messages.without_thinking(earlier)
+        unchanged = 0 if edited else len(view.opening.messages)
+        earlier = earlier[:unchanged] + messages.without_thinking(earlier[unchanged:])
     carry = {name: value for name, value in (view.carry or {}).items() if name != "resumption"} or None
     if edited and earlier[-1]["role"] == "assistant":  # An unfinished reply was cut short.
         parts = [*parts, (prompts.CARRY_ON, None)]
     added, tokens = _content(parts)
     tokens += transcript.most_tokens + len(prompts.WITHHELD) * len(view.private)
-    # A compaction could not carry results from an opening, so the model acts on those before the window counts as full.
-    measured = None if view.reply and view.reply.calls else transcript.measured_tokens or None
     return view.opening.model_copy(
         update={
             "messages": earlier + added,
             "tokens": tokens,
-            "measured_tokens": measured,
+            "measured_tokens": _measured(view, transcript, brief) or None,
             "measured_by": view.measured_by,
             "brief": _without_files(brief),
             "carry": carry,
         }
     )
+
+
+def _measured(view: View, copy: Transcript, brief: Brief) -> int:
+    """How full a copy counts as, before its first reply."""
+    if view.reply and view.reply.calls and not brief.unseen:
+        return 0  # A compaction could not carry results from an opening, so the model acts on them first.
+    if not copy.withheld:
+        return copy.measured_tokens
+    left = overhead(view.opening.system, view.opening.tools) + size(to_json(copy.messages))
+    return min(copy.measured_tokens, left // BYTES_PER_TOKEN)
 
 
 def redeployed(view: View, system: str, tools: list[Json], brief: Brief) -> Opening:
@@ -148,7 +181,10 @@ def redeployed(view: View, system: str, tools: list[Json], brief: Brief) -> Open
 
 def with_notice(opening: Opening, text: str) -> Opening:
     added, tokens = _content([(prompts.section("notice", text), None)])
-    return opening.model_copy(update={"messages": opening.messages + added, "tokens": opening.tokens + tokens})
+    brief = opening.brief.model_copy(update={"notices": [*(opening.brief.notices or ()), text][-CARRIED_NOTICES:]})
+    return opening.model_copy(
+        update={"messages": opening.messages + added, "tokens": opening.tokens + tokens, "brief": brief}
+    )
 
 
 def to_copy(view: View) -> Transcript:

@@ -24,6 +24,9 @@ lasts beyond one command. The working directory and exported variables carry fro
 background processes end with the command that started them, so start a server in the command that uses it. \
 Commands have no input."""
 
+ALREADY_READ = "You had read the next messages before the summary was written. It says what has been done about them."
+GOAL_CHECK = "goal check"
+"""Whom a verdict's feedback is said to be from."""
 MORE_ROOM = "This session has new limits, so the notice to wrap up no longer applies."
 ROLLED_BACK = "Any changes that it made to the workspace were rolled back."
 OWN_WORKSPACE = "Your changes to files never reach the agent that gave you this task. Put what it needs in your report."
@@ -187,6 +190,14 @@ def tools_changed(before: list[Json], after: list[Json], replaced: list[str]) ->
 
 def no_result(why: str) -> str:
     return f"This call was made, but no result came. {why} What it began may still be going on."
+
+
+def new_goal(goal: str | None) -> str:
+    return f"This session's goal is now:\n{goal}" if goal else "This session no longer has the goal that it began with."
+
+
+def successor_replied(agent: str, reply: str) -> str:
+    return f"After the handoff, {agent} gave this reply:\n{clip(reply, 8_000)}"
 
 
 def wrap_up(low: list[str]) -> str:

@@ -27,6 +27,7 @@ from sojourn.core.events import (
 )
 from sojourn.core.requests import Request
 from sojourn.core.text import clip, preview, size, to_json
+from sojourn.core.window import prompts
 from sojourn.core.window.messages import THINKING
 from sojourn.core.window.transcript import Bookmark, Transcript, message_in, render
 from sojourn.core.wire import Json
@@ -35,6 +36,7 @@ from sojourn.core.workspace import WorkspaceState
 LISTED_EFFECTS = 50
 LISTED_STALE = 50
 CARRIED_TOOLS = 20
+CARRIED_NOTICES = 10
 MOST_TOKENS_RATIO = 1.35
 """The most times as many tokens that one model counts in a text as another."""
 
@@ -73,9 +75,7 @@ class View:
     def boundary(self) -> Boundary:
         boundary = self.opening.brief.boundary
         for change in self.all(Authorized):
-            boundary = boundary.model_copy(update={"grants": change.grants})
-            if change.purpose is not None:
-                boundary.purpose, boundary.repurposed = change.purpose, boundary.repurposed + 1
+            boundary = change.applied_to(boundary)
         return boundary
 
     @cached_property
@@ -132,7 +132,7 @@ class View:
         others = sum(reply.spend.output_tokens for reply in self.all(Replied) if reply.asked != self.measured_by)
         copied = [block for message in self.opening.messages for block in message["content"]]
         dropped = others + sum(size(to_json(block)) for block in copied if block["type"] in THINKING)
-        measured = self.transcript.measured_tokens or self.opening.tokens
+        measured = self.transcript.measured_tokens if self.reply else self.opening.tokens
         return round((measured + dropped) * MOST_TOKENS_RATIO) - measured
 
     @property
@@ -280,8 +280,15 @@ def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
                 brief.unseen += 1
             case Replied():
                 # Messages wait while the API is part-way through a reply.
+                brief.notices = brief.notices if deferring else None
                 brief.unseen, deferring = brief.unseen * deferring, event.unfinished
                 brief.unanswered = brief.unread if event.ends_turn and event.text else brief.unanswered
+            case Notice(stale=None):  # Stale evidence is listed anew in each window.
+                brief.notices = [*(brief.notices or ()), event.text][-CARRIED_NOTICES:]
+                if event.topic == "limit":
+                    brief.wrapping_up = None if event.text == prompts.MORE_ROOM else event.text
+            case Returned(tool="handoff", child=str()):
+                brief.unanswered = brief.unread
             case Returned(pin=(name, value)):
                 brief.pins = {key: kept for key, kept in (brief.pins | {name: value}).items() if kept}
             case Returned(notes=str(notes)):

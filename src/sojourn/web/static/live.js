@@ -32,7 +32,10 @@ async function takeChanges() {
   const response = await fetch(timeline.dataset.page);
   if (response.status >= 500) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  if ([404, 410].includes(response.status)) return showThatItIsGone(fresh);
+  if ([404, 410].includes(response.status)) {
+    if (fresh.querySelector("main #refusal")) return showThatItIsGone(fresh);
+    throw new Error("A proxy has answered for the service.");
+  }
   keepingTheEndInView(() => {
     for (const part of fresh.querySelectorAll("[data-live]")) replace(document.getElementById(part.id), part);
     dropWhatHasArrived();
@@ -126,7 +129,7 @@ function follow(timesClosed = 0) {
     showDraft("");
     if (!isClosed) {
       showConnection("Connection lost; trying again", "bad");
-      refresh();
+      takeChanges().catch(() => {});
     }
     const times = isClosed ? timesClosed + 1 : 0;
     reopening = setTimeout(follow, Math.min(LOOK_AGAIN_MS * (times || 1), LONGEST_PAUSE_MS), times);
