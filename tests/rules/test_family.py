@@ -208,9 +208,7 @@ def test_a_message_that_is_too_late_for_the_successor_is_kept_for_a_fork(virtual
     session = virtual.start(desk.agent(*script, handoffs=[specialist], hooks=[slow]))
     successor = virtual.until(lambda: session.workflow.state.closing.ending and session.workflow.state.family.successor)
     virtual.session(successor).result()
-    with pytest.raises(Refused, match=f"send this to its successor, {successor}"):
-        session.send("Mind the gap.")
-    session.signal("message", text="Mind the gap.")
+    session.send("Mind the gap.")
     desk.release.set()
     assert session.result().stop_reason == "handed_off"
     assert [event.content.text for event in events(session, "message")] == ["Mind the gap."]

@@ -162,10 +162,10 @@ def test_a_thread_takes_the_deployed_goal_and_its_judge_sees_the_request(virtual
 
 @pytest.mark.parametrize("how", ["thread", "message"])
 def test_a_message_that_brings_on_a_compaction_keeps_its_picture(virtual, desk, how):
+    virtual.serve(agent := desk.agent(DONE, window=Window(compact_at=30_000)))
     Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
     upload = inline_or_upload("What is this?", [File(picture.getvalue(), "image/png")])
     virtual.run(virtual.store.create(key := f"uploads/{32 * 'a'}", upload.encode()))
-    virtual.serve(agent := desk.agent(DONE, window=Window(compact_at=30_000)))
     if how == "thread":
         deliver(virtual, FILLER * 7)
         deliver(virtual, f"More. {FILLER * 7}")

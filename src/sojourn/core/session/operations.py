@@ -96,7 +96,7 @@ def _is_taken_while_closing(state: State, operation: Operation, acknowledged: bo
     """
     run = state.run
     if isinstance(operation, SendMessage):
-        return state.closing.may_reopen or acknowledged or (state.family.successor is not None and not run.closed_as)
+        return state.closing.may_reopen or acknowledged or state.family.successor is not None
     if isinstance(operation, Authorize) and acknowledged and not run.format_1:
         return run.late_operations < MAX_LATE_OPERATIONS
     if isinstance(operation, Stop) and not (state.urgent or state.run.format_1):
