@@ -6,15 +6,16 @@ from sojourn.core.contracts import ModelTask, NoReply, Summary
 from sojourn.core.events import Event, ModelFailed, Summarised
 from sojourn.core.text import size, to_json
 from sojourn.core.window import messages, openings, prompts
+from sojourn.core.window.summaries import after_summary
 from sojourn.core.window.transcript import BLOCK_TOKENS
 from sojourn.core.window.view import View
 
 from .deployed_tools import DeployedTools
 from .deployment import Deployment
 from .file_limits import FileLimits
+from .fullness import compaction_threshold
 from .model_request import Prompt, ask_model, failed, fill_or_seal
 from .slots import SlotWriter
-from .step import compaction_threshold
 
 SUMMARY_WORDS = 2_000
 SQUEEZES = (0.5, 0.15, 0.0)
@@ -45,7 +46,7 @@ async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) 
     if not summary or response.message["stop_reason"] != "end_turn":
         return failed(task, "garbled", "The model did not write the summary.", response)
     assert setup is not None
-    brief, parts = openings.after_summary(view, summary, setup.rules, room_bytes=limit, now=deployment.now())
+    brief, parts = after_summary(view, summary, setup.rules, room_bytes=limit, now=deployment.now())
     return Summarised(
         model=response.model,
         summary=summary,

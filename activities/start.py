@@ -1,19 +1,17 @@
 """Opening a session's first window: from an input, from a packet, or from another session's checkpoint."""
 
 import asyncio
-import secrets
 from datetime import timedelta
 from functools import partial
 
 from sojourn.agent.agent import Agent
 from sojourn.agent.rules import DEFAULT_ROUNDS
-from sojourn.core.boundary import Boundary, Rules
-from sojourn.core.brief import Brief, Content, Message, Opening, Source
+from sojourn.core.brief import Brief, Content, Message, Opening
 from sojourn.core.contracts import OpenReceipt, OpenTask, Profile
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.events import Authorized, Dispatched, Started
-from sojourn.core.inputs import JournalId, Origin
+from sojourn.core.inputs import Origin
 from sojourn.core.limits import Limits
 from sojourn.core.text import clip, preview
 from sojourn.core.window import openings, prompts
@@ -26,7 +24,8 @@ from sojourn.journal.journal import Journal
 from sojourn.journal.threads import Threads
 from sojourn.store import Store
 
-from .content import Redactor, fitted_message
+from . import first_briefs
+from .content import fitted_message
 from .deployed_tools import DeployedTools
 from .deployment import Deployment
 from .file_limits import FileLimits
@@ -110,14 +109,14 @@ async def _started(
     message = Message(id=name, by=given.by, content=await fitted_message(writer, _joined(*unanswered, content), agent))
     copied = then = None
     if origin and source and packet:
-        brief, parts = _from_packet(redactor, session, agent, origin, source, packet, message)
+        brief, parts = first_briefs.from_packet(redactor, session, agent, origin, source, packet, message)
     elif origin and source:
         own = message if message.content != Content() else None
         then = await _past(store, origin, source)
-        brief, parts = _from_checkpoint(redactor, session, agent, origin, source, then, own, later)
+        brief, parts = first_briefs.from_checkpoint(redactor, session, agent, origin, source, then, own, later)
         copied = None if origin.clean else openings.copied(then.view, brief, parts)
     else:
-        brief, parts = _from_input(redactor, task, agent, message), []
+        brief, parts = first_briefs.from_input(redactor, task, agent, message), []
     patience = STOPPED_SECONDS if task.seal else None
     try:
         opening = copied or await asyncio.wait_for(_fresh(deployment, store, brief, parts), patience)
@@ -195,57 +194,6 @@ def limits_for(task: OpenTask, agent: Agent) -> Limits:
     return limits
 
 
-def _from_input(redactor: Redactor, task: OpenTask, agent: Agent, message: Message) -> Brief:
-    given, session = task.input, task.slot.journal.session
-    goal = given.goal or (agent.goal and agent.goal.description)
-    stated = redactor.json({"purpose": given.purpose, "goal": goal, "facts": given.facts or {}})
-    grants = given.grants and [grant.issued(task.started_at, given.by) for grant in given.grants]
-    for grant in grants or ():
-        grant.arguments = redactor.json(grant.arguments)
-    boundary = Boundary(session_id=session, root=session, agent=agent.name, owner=given.owner, grants=grants, **stated)
-    if given.batch:
-        boundary.root, boundary.budget = given.batch.id, given.batch.budget
-    return Brief(boundary=boundary, task=message, salt=secrets.token_hex(12), judged=bool(given.goal))
-
-
-def _from_packet(
-    redactor: Redactor,
-    session: JournalId,
-    agent: Agent,
-    origin: Origin,
-    source: View,
-    packet: Dispatched,
-    message: Message,
-) -> tuple[Brief, list[openings.Part]]:
-    """The sender's boundary, one level down or one link along."""
-    sender, delegated = source.boundary, origin.kind == "delegate"
-    own_goal = agent.goal and redactor.text(agent.goal.description)
-    inherits_goal = not delegated and source.brief.judged
-    boundary = sender.model_copy(
-        update={
-            "session_id": session.session,
-            "agent": agent.name,
-            "goal": sender.goal if inherits_goal else own_goal,
-            "ancestors": list(dict.fromkeys([*sender.ancestors, sender.agent])),
-            "depth": sender.depth + delegated,
-            "handoffs": sender.handoffs + (not delegated),
-        }
-    )
-    brief = Brief(boundary=boundary, task=message, salt=secrets.token_hex(12), pins=packet.pins)
-    brief.reports, brief.judged, brief.suspects = delegated, inherits_goal, source.suspects
-    if agent.workspace and source.workspace:
-        brief.workspace = WorkspaceState(snapshot=source.workspace.snapshot)
-    texts = [prompts.section("evidence", text) for text in packet.evidence.values()]
-    if delegated and agent.workspace:
-        texts.append(prompts.section("notice", prompts.OWN_WORKSPACE))
-    if not delegated:
-        brief.effects, brief.effect_count = source.brief.effects, source.brief.effect_count
-        texts += prompts.side_effects(
-            f"{sender.agent} has already made these calls.", brief.effects, brief.effect_count
-        )
-    return brief, [(text, None) for text in texts]
-
-
 async def _past(store: Store, origin: Origin, source: View) -> Past:
     if origin.checkpoint is None:
         return Past(source, origin.entries)
@@ -256,46 +204,6 @@ async def _past(store: Store, origin: Origin, source: View) -> Past:
         return await at_checkpoint(journal, origin.checkpoint, origin.entries)
     except Unreadable as problem:
         raise Refused(str(problem)) from None
-
-
-def _from_checkpoint(
-    redactor: Redactor,
-    fork: JournalId,
-    agent: Agent,
-    origin: Origin,
-    source: View,
-    then: Past,
-    message: Message | None,
-    later: Descendants,
-) -> tuple[Brief, list[openings.Part]]:
-    """The source's window as it was then, under its boundary as it is now."""
-    brief, parts = openings.gone_back(
-        then.view,
-        source,
-        "continued" if origin.journal.session == fork.session else "forked",
-        clean=origin.clean,
-        later=later.effects,
-        successor=later.boundary,
-        keeps_files=bool(agent.workspace),
-    )
-    if not later.is_whole:
-        parts.append((prompts.section("notice", prompts.UNREADABLE_DESCENDANT), None))
-    brief.boundary = brief.boundary.model_copy(
-        update={"session_id": fork.session, "root": fork.session, "depth": 0, "budget": None}
-    )
-    if later.reply and origin.checkpoint is None and not origin.clean:
-        parts.append((prompts.section("notice", prompts.successor_replied(*later.reply)), None))
-    deployed_goal = redactor.text(agent.goal.description) if agent.goal else None
-    goal = brief.boundary.goal if brief.judged else deployed_goal
-    if goal != brief.boundary.goal and not origin.clean:
-        parts.append((prompts.section("notice", prompts.new_goal(goal)), None))
-    brief.boundary.goal = goal
-    brief.sources = [] if origin.clean else [Source(journal=origin.journal, entries=then.entries), *brief.sources]
-    if message:
-        brief.unanswered, brief.unseen = [*brief.unanswered, message], brief.unseen + 1
-    rules = Rules(omitted=agent.omitted_built_ins) if origin.clean else brief.boundary.rules
-    parts.append((prompts.message(message, rules), message.content) if message else (prompts.CARRY_ON, None))
-    return brief, parts
 
 
 async def _fresh(deployment: Deployment, store: Store, brief: Brief, parts: list[openings.Part]) -> Opening:

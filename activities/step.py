@@ -3,12 +3,11 @@
 import asyncio
 import re
 from contextlib import suppress
-from math import inf
 
 from pydantic import ValidationError
 
 from sojourn.agent.agent import Agent
-from sojourn.agent.models import facts_of, plain_name
+from sojourn.agent.models import plain_name
 from sojourn.core.contracts import (
     MAX_CALLS,
     MAX_OUTPUT_BYTES,
@@ -25,13 +24,12 @@ from sojourn.core.contracts import (
 )
 from sojourn.core.entries import Slot
 from sojourn.core.errors import Refused
-from sojourn.core.events import Event, ModelFailed, Notice, Replied, Returned, Started, Summarised
+from sojourn.core.events import Event, ModelFailed, Notice, Replied
 from sojourn.core.limits import Allowance
 from sojourn.core.pricing import context_tokens
 from sojourn.core.reports import Report
 from sojourn.core.text import PREVIEW_BYTES, clean_json, clip, fingerprint, size, to_json
-from sojourn.core.window import openings, prompts
-from sojourn.core.window.transcript import BYTES_PER_TOKEN
+from sojourn.core.window import prompts
 from sojourn.core.window.view import View, freshness
 from sojourn.core.wire import Json, explain
 from sojourn.core.workspace import Changes
@@ -42,16 +40,13 @@ from .deployed_tools import DeployedTools, outdated_tools
 from .deployment import Deployment
 from .fallback import choose
 from .file_limits import FileLimits
+from .fullness import due_for_compaction
 from .hooks import Hooks
 from .model_request import Prompt, Response, ask_model, failed, fill_or_seal, reservation_for
 from .outputs import output_in
 from .slots import NotReady, SlotWriter
 from .workspaces.preparation import SetupFailed, catch_up
 
-USABLE_CONTEXT = 0.75
-"""The rest of the model's context is room for one more step, and for the summary."""
-SMALL_WINDOW = 10_000
-"""A summary would save too little of a conversation of fewer tokens."""
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,200}")
 
 
@@ -105,7 +100,7 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
         now, (fresh, _) = deployment.now(), freshness(opening.brief, view.entries)
         if stale := [item for item in fresh if item.stale_at <= now]:
             return Notice(topic="stale", text=prompts.stale(stale), stale=[item.call for item in stale])
-        if due := _due_for_compaction(agent, view, task):
+        if due := due_for_compaction(agent, view, task):
             return due
         # Not twice running, since the workers of a rollout may disagree.
         if "old_tools" not in (task.tries or {}) and (outdated := outdated_tools(deployment, view)):
@@ -126,46 +121,6 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
         called = [call["name"] for call in reply.calls]
         reply.effects = DeployedTools(deployment, view.boundary).changed_effects(called) or None
     return reply
-
-
-def compaction_threshold(agent: Agent, task: ModelTask) -> int:
-    """By the smallest of the agent's models, so that any of them can take over."""
-    first, *fallbacks = (facts_of(model.name).context_tokens for model in agent.models)
-    context = min([task.context_tokens or first, *fallbacks])
-    return min(agent.window.compact_at, int(context * USABLE_CONTEXT))
-
-
-def _due_for_compaction(agent: Agent, view: View, task: ModelTask) -> ModelFailed | None:
-    if _outgrows_its_budget(agent, view, task):
-        return failed(task, "full", "The thread's conversation takes over half of what a session may spend.")
-    limit = compaction_threshold(agent, task)
-    # The model sees what a window opens with before that counts. So it does files and temporary results, which are
-    # not carried into a new window.
-    sees_first = not view.step or any(result.content.files or result.private for result in view.in_step(Returned))
-    if (view.transcript.measured_tokens if sees_first else view.transcript.likely_tokens) < limit:
-        return None
-    first = next(view.all(Replied), None) if isinstance(view.opened_by, Summarised) else None
-    if first and (opened_at := first.context_tokens - first.spend.output_tokens) >= limit:
-        return failed(
-            task,
-            "rejected",
-            f"Compaction cannot shrink the window: it reopened at {opened_at:,} tokens and compacts at {limit:,}. "
-            "Raise Window(compact_at=…), or shorten the instructions, tools, task or facts.",
-        )
-    return failed(task, "full", f"The window has reached {limit:,} tokens.")
-
-
-def _outgrows_its_budget(agent: Agent, view: View, task: ModelTask) -> bool:
-    """A thread must compact while one of its sessions can still pay for that, or none could ever reply again."""
-    origin = view.opened_by.origin if isinstance(view.opened_by, Started) and not view.step else None
-    if not (origin and origin.journal.session == task.slot.journal.session):
-        return False
-    tokens, left = view.transcript.measured_tokens, task.allowance
-    fixed = openings.overhead(view.opening.system, view.opening.tools) // BYTES_PER_TOKEN
-    usd = reservation_for(agent, agent.models[0], task, tokens).prompt_usd
-    return tokens - fixed > max(fixed, SMALL_WINDOW) and (
-        2 * usd > (left.usd or inf) or 2 * tokens > (left.tokens or inf)
-    )
 
 
 def _as_kept(view: View, slot: Slot, redactor: Redactor, response: Response) -> Replied:

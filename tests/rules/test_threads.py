@@ -7,7 +7,7 @@ from PIL import Image
 
 from sojourn import Blocked, File, Goal, Limits, Memory, Window, tool
 from sojourn.agent.uploads import inline_or_upload
-from sojourn.core.window import messages, openings, prompts
+from sojourn.core.window import messages, prompts, summaries
 from sojourn.core.window.view import View
 from sojourn.journal.sources import sources_of
 from sojourn.journal.threads import message_id
@@ -46,7 +46,7 @@ def test_a_long_thread_carries_few_sources_and_reaches_them_all(virtual, desk, m
     async def reached():
         return [source.journal.run async for source in sources_of(session.journal.store, view)]
 
-    monkeypatch.setattr(openings, "CARRIED_SOURCES", 2)
+    monkeypatch.setattr(summaries, "CARRIED_SOURCES", 2)
     virtual.serve(desk.agent(reply, window=Window(compact_at=10_000)))
     texts = ["Hello.", "It is heliotrope.", *(f"{number}. {FILLER}" for number in range(15))]
     runs = [deliver(virtual, text).result().run for text in texts]

@@ -1,0 +1,108 @@
+"""The brief that a session opens with, and what follows it: from an input, a packet or a checkpoint."""
+
+import secrets
+
+from sojourn.agent.agent import Agent
+from sojourn.core.boundary import Boundary, Rules
+from sojourn.core.brief import Brief, Message, Source
+from sojourn.core.contracts import OpenTask
+from sojourn.core.events import Dispatched
+from sojourn.core.inputs import JournalId, Origin
+from sojourn.core.window import openings, prompts
+from sojourn.core.window.view import View
+from sojourn.core.workspace import WorkspaceState
+from sojourn.journal.checkpoints import Past
+from sojourn.journal.descendants import Descendants
+
+from .content import Redactor
+
+
+def from_input(redactor: Redactor, task: OpenTask, agent: Agent, message: Message) -> Brief:
+    given, session = task.input, task.slot.journal.session
+    goal = given.goal or (agent.goal and agent.goal.description)
+    stated = redactor.json({"purpose": given.purpose, "goal": goal, "facts": given.facts or {}})
+    grants = given.grants and [grant.issued(task.started_at, given.by) for grant in given.grants]
+    for grant in grants or ():
+        grant.arguments = redactor.json(grant.arguments)
+    boundary = Boundary(session_id=session, root=session, agent=agent.name, owner=given.owner, grants=grants, **stated)
+    if given.batch:
+        boundary.root, boundary.budget = given.batch.id, given.batch.budget
+    return Brief(boundary=boundary, task=message, salt=secrets.token_hex(12), judged=bool(given.goal))
+
+
+def from_packet(
+    redactor: Redactor,
+    session: JournalId,
+    agent: Agent,
+    origin: Origin,
+    source: View,
+    packet: Dispatched,
+    message: Message,
+) -> tuple[Brief, list[openings.Part]]:
+    """The sender's boundary, one level down or one link along."""
+    sender, delegated = source.boundary, origin.kind == "delegate"
+    own_goal = agent.goal and redactor.text(agent.goal.description)
+    inherits_goal = not delegated and source.brief.judged
+    boundary = sender.model_copy(
+        update={
+            "session_id": session.session,
+            "agent": agent.name,
+            "goal": sender.goal if inherits_goal else own_goal,
+            "ancestors": list(dict.fromkeys([*sender.ancestors, sender.agent])),
+            "depth": sender.depth + delegated,
+            "handoffs": sender.handoffs + (not delegated),
+        }
+    )
+    brief = Brief(boundary=boundary, task=message, salt=secrets.token_hex(12), pins=packet.pins)
+    brief.reports, brief.judged, brief.suspects = delegated, inherits_goal, source.suspects
+    if agent.workspace and source.workspace:
+        brief.workspace = WorkspaceState(snapshot=source.workspace.snapshot)
+    texts = [prompts.section("evidence", text) for text in packet.evidence.values()]
+    if delegated and agent.workspace:
+        texts.append(prompts.section("notice", prompts.OWN_WORKSPACE))
+    if not delegated:
+        brief.effects, brief.effect_count = source.brief.effects, source.brief.effect_count
+        texts += prompts.side_effects(
+            f"{sender.agent} has already made these calls.", brief.effects, brief.effect_count
+        )
+    return brief, [(text, None) for text in texts]
+
+
+def from_checkpoint(
+    redactor: Redactor,
+    fork: JournalId,
+    agent: Agent,
+    origin: Origin,
+    source: View,
+    then: Past,
+    message: Message | None,
+    later: Descendants,
+) -> tuple[Brief, list[openings.Part]]:
+    """The source's window as it was then, under its boundary as it is now."""
+    brief, parts = openings.gone_back(
+        then.view,
+        source,
+        "continued" if origin.journal.session == fork.session else "forked",
+        clean=origin.clean,
+        later=later.effects,
+        successor=later.boundary,
+        keeps_files=bool(agent.workspace),
+    )
+    if not later.is_whole:
+        parts.append((prompts.section("notice", prompts.UNREADABLE_DESCENDANT), None))
+    brief.boundary = brief.boundary.model_copy(
+        update={"session_id": fork.session, "root": fork.session, "depth": 0, "budget": None}
+    )
+    if later.reply and origin.checkpoint is None and not origin.clean:
+        parts.append((prompts.section("notice", prompts.successor_replied(*later.reply)), None))
+    deployed_goal = redactor.text(agent.goal.description) if agent.goal else None
+    goal = brief.boundary.goal if brief.judged else deployed_goal
+    if goal != brief.boundary.goal and not origin.clean:
+        parts.append((prompts.section("notice", prompts.new_goal(goal)), None))
+    brief.boundary.goal = goal
+    brief.sources = [] if origin.clean else [Source(journal=origin.journal, entries=then.entries), *brief.sources]
+    if message:
+        brief.unanswered, brief.unseen = [*brief.unanswered, message], brief.unseen + 1
+    rules = Rules(omitted=agent.omitted_built_ins) if origin.clean else brief.boundary.rules
+    parts.append((prompts.message(message, rules), message.content) if message else (prompts.CARRY_ON, None))
+    return brief, parts
