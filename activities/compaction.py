@@ -36,6 +36,7 @@ async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) 
     # Before any money is spent, since listing the tools can fail.
     setup = None if task.seal else await DeployedTools(deployment, view.boundary).window_setup(view.brief.reports)
     memory = await deployment.memory_parts(writer.journal.store, setup.rules) if setup else []
+    memory = [part for part in memory if size(part[0]) <= limit // 2]  # The model can list it, if there is no room.
     prompt = _prompt(view, task, limit)
     if trimmed := await FileLimits.of(deployment, agent.name).trimmed(view, prompt.messages):
         prompt = replace(prompt, messages=trimmed)

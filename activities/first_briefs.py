@@ -95,8 +95,7 @@ def from_checkpoint(
     )
     if later.reply and origin.checkpoint is None and not origin.clean:
         parts.append((prompts.section("notice", prompts.successor_replied(*later.reply)), None))
-    deployed_goal = redactor.text(agent.goal.description) if agent.goal else None
-    goal = brief.boundary.goal if brief.judged else deployed_goal
+    goal = goal_for(redactor, agent, brief)
     if goal != brief.boundary.goal and not origin.clean:
         parts.append((prompts.section("notice", prompts.new_goal(goal)), None))
     brief.boundary.goal = goal
@@ -106,3 +105,9 @@ def from_checkpoint(
     rules = Rules(omitted=agent.omitted_built_ins) if origin.clean else brief.boundary.rules
     parts.append((prompts.message(message, rules), message.content) if message else (prompts.CARRY_ON, None))
     return brief, parts
+
+
+def goal_for(redactor: Redactor, agent: Agent, inherited: Brief) -> str | None:
+    """The deployed one, unless an input gave its own."""
+    deployed = redactor.text(agent.goal.description) if agent.goal else None
+    return inherited.boundary.goal if inherited.judged else deployed

@@ -6,7 +6,8 @@ from sojourn.agent.agent import Agent
 from sojourn.agent.models import facts_of
 from sojourn.core.contracts import ModelTask
 from sojourn.core.events import ModelFailed, Replied, Returned, Started, Summarised
-from sojourn.core.window import openings
+from sojourn.core.text import size
+from sojourn.core.window import openings, prompts
 from sojourn.core.window.transcript import BYTES_PER_TOKEN
 from sojourn.core.window.view import View
 
@@ -14,6 +15,10 @@ from .model_request import failed, reservation_for
 
 USABLE_CONTEXT = 0.75
 """The rest of the model's context is room for one more step, and for the summary."""
+USABLE_BUDGET = 0.9
+"""For the prompts of a summary and of the step after it. The rest is for their replies."""
+LAST_CHANCE = 0.7
+SUMMARY_BYTES = 16_000
 SMALL_WINDOW = 10_000
 """A summary would save too little of a conversation of fewer tokens."""
 
@@ -27,7 +32,7 @@ def compaction_threshold(agent: Agent, task: ModelTask) -> int:
 
 def due_for_compaction(agent: Agent, view: View, task: ModelTask) -> ModelFailed | None:
     if _outgrows_its_budget(agent, view, task):
-        return failed(task, "full", "The thread's conversation takes over half of what a session may spend.")
+        return failed(task, "full", "The thread's conversation takes too much of what a session may spend.")
     limit = compaction_threshold(agent, task)
     # The model sees what a window opens with before that counts, and likewise results that no compaction can carry.
     sees_first = not view.step or any(result.content.files or result.private for result in view.in_step(Returned))
@@ -49,8 +54,18 @@ def _outgrows_its_budget(agent: Agent, view: View, task: ModelTask) -> bool:
     origin = view.opened_by.origin if isinstance(view.opened_by, Started) and not view.step else None
     if not (origin and origin.journal.session == task.slot.journal.session):
         return False
-    tokens, left = view.transcript.measured_tokens, task.allowance
-    fixed = openings.overhead(view.opening.system, view.opening.tools) // BYTES_PER_TOKEN
-    usd = reservation_for(agent, agent.models[0], task, tokens).prompt_usd
-    takes_half = 2 * usd > (left.usd or inf) or 2 * tokens > (left.tokens or inf)
-    return takes_half and tokens - fixed > max(fixed, SMALL_WINDOW)
+    if (tokens := view.transcript.measured_tokens) <= SMALL_WINDOW:
+        return False
+
+    def share(tokens: int) -> float:
+        usd = reservation_for(agent, agent.models[0], task, tokens).prompt_usd
+        return max(usd / (task.allowance.usd or inf), tokens / (task.allowance.tokens or inf))
+
+    # Until a reply has measured it, the new window is reserved at a token for each byte.
+    carried = [*prompts.standing(view.brief), *(said.content.text for said in view.brief.unanswered)]
+    reopened = openings.overhead(view.opening.system, view.opening.tools) + sum(map(size, carried)) + SUMMARY_BYTES
+    if tokens < 2 * reopened // BYTES_PER_TOKEN or share(reopened) > USABLE_BUDGET:
+        return False
+    if share(tokens + reopened) < USABLE_BUDGET:
+        return share(2 * tokens + reopened) > 1
+    return share(tokens) > LAST_CHANCE  # This session may then have too little left to reply, but the next will not.

@@ -34,7 +34,7 @@ from .messages import read_message
 from .slots import Fatal, NotReady, SlotWriter
 from .workspaces.preparation import SetupFailed, check_fit, waiting_inputs, with_workspace
 
-STOPPED_SECONDS = 2
+STOPPED_SECONDS = 10
 """How long a session that has already ended waits for a team's code, to open."""
 
 

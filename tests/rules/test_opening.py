@@ -89,3 +89,11 @@ def test_a_successor_takes_a_later_deadline_while_it_opens(virtual, desk):
     successor = virtual.session(virtual.start(agent, limits={"time": "10s"}).result().successor)
     successor.update("set_limits", limits={"time": "1h"})
     assert successor.result().finished
+
+
+def test_a_stop_stays_the_reason_if_it_cannot_open(virtual, desk):
+    virtual.serve(desk.agent(DONE))
+    virtual.without_workers(30)
+    session = virtual.start_raw({"agent": "nobody", "message": "Go."})
+    session.signal("stop")
+    assert session.result().stop_reason == "stopped"

@@ -207,3 +207,26 @@ def test_the_notice_to_wrap_up_is_lifted_however_the_limits_come(virtual, desk, 
     session.update("resume")
     session.until(lambda status: status.pending and status.pending[0].kind == "question")
     assert prompts.MORE_ROOM in desk.prompt.rpartition("Wrap up now")[2]
+
+
+def test_a_thread_buys_no_summary_that_would_leave_it_too_little_for_a_reply(virtual, desk):
+    virtual.serve(desk.agent(DONE, limits=Limits(tokens=80_000), max_tokens=1_000))
+    deliver(virtual, "Hello.", facts={"terms": FILLER * 7})
+    assert all(deliver(virtual, f"{number}. {FILLER}").result().finished for number in range(20))
+
+
+def test_a_continuation_that_compacts_first_names_the_results_that_were_not_acted_on(virtual, desk):
+    virtual.serve(desk.agent(PAGES[0], DONE, window=Window(compact_at=4_000)))
+    [result] = events(deliver(virtual, FILLER * 2, limits={"steps": 1}), "call")
+    deliver(virtual, "Go on.", limits={"steps": 1})
+    assert desk.model.served["summary"] == 1 and f"not repeated here: {result.call}." in desk.prompt
+
+
+def test_files_that_a_compaction_has_no_room_for_are_pointed_to(virtual, desk):
+    Image.new("RGB", (1_500, 1_000)).save(picture := io.BytesIO(), "PNG")
+    (session := virtual.start(desk.agent(DONE, window=Window(compact_at=6_000)), keep_open=10)).idle()
+    upload = inline_or_upload("What are these?", 2 * [File(picture.getvalue(), "image/png")])
+    virtual.run(virtual.store.create(key := f"uploads/{32 * 'a'}", upload.encode()))
+    for name, payload in {"pause": {}, "compact": {}, "message": {"upload": key}, "resume": {}}.items():
+        session.update(name, **payload)
+    assert session.result().compactions == 1 and "What are these?\n\n[It came with files." in desk.prompt

@@ -18,6 +18,7 @@ result, if it is an error, is `failed`."""
 
 NoSuccess = Literal["error", "missing"]
 
+CARRIED_NOTICES = 10
 INHERITED = "inherited"
 
 
@@ -103,9 +104,9 @@ class Brief(Wire):
     unseen: int = 0
     """How many of the last of those the model has yet to read."""
     notices: list[str] | None = None
-    """The latest that the model has yet to read."""
+    """The latest that the model has yet to read, for a compaction to carry."""
     wrapping_up: str | None = None
-    """The notice that told it to, until one tells it otherwise."""
+    """The notice that told it to, until the limits change."""
     sources: list[Source] = []
     """The journals that it was forked from, newest first. The start of the last one names any more."""
     found: list[str] | None = None
@@ -115,6 +116,9 @@ class Brief(Wire):
     @property
     def unread(self) -> list[Message]:
         return self.unanswered[len(self.unanswered) - self.unseen :]
+
+    def add_notice(self, text: str) -> None:
+        self.notices = [*(self.notices or ()), text][-CARRIED_NOTICES:]
 
     def await_inputs(self, inputs: Iterable[Input]) -> None:
         if inputs := list(inputs):

@@ -1,6 +1,7 @@
 """Starting a replay as its source was started."""
 
 from sojourn.activities.deployed_tools import DeployedTools
+from sojourn.activities.first_briefs import goal_for
 from sojourn.activities.hooks import Hooks
 from sojourn.activities.slots import NotReady
 from sojourn.activities.start import limits_for
@@ -8,7 +9,7 @@ from sojourn.core.contracts import OpenTask
 from sojourn.core.events import Notice, Started
 from sojourn.core.inputs import SessionInput
 from sojourn.core.limits import UNLIMITED, Limits
-from sojourn.core.window import prompts
+from sojourn.core.window import openings, prompts
 from sojourn.core.window.view import View
 from sojourn.replay.cues import uploaded
 from sojourn.replay.deployment import ReplayDeployment
@@ -58,6 +59,9 @@ async def inherited_start(deployment: ReplayDeployment, task: OpenTask) -> Start
     refusal = await hooks.guard("start", 0, text=said, by=started.by)
     unchanged = (setup.system, setup.tools) == (view.opening.system, view.opening.tools)
     opening = view.opening if unchanged else setup.reopening(view)
-    limits = limits_for(task, deployment.agent(started.agent))
+    limits = limits_for(task, agent := deployment.agent(started.agent))
+    if (goal := goal_for(deployment.redactor, agent, opening.brief)) != view.boundary.goal:
+        opening = openings.with_notice(opening, prompts.new_goal(goal))
+        opening.brief.boundary = opening.brief.boundary.model_copy(update={"goal": goal})
     failure = started.failure if deployment.source.ending.stop_reason == "error" else None  # Or a stop was its cause.
     return started.model_copy(update={"opening": opening, "refusal": refusal, "limits": limits, "failure": failure})

@@ -100,7 +100,9 @@ def _pause(state: State, lane: Lane, failed: Failed) -> None:
     job.failures += 1
     run.not_ready += failed.cause != "store_down"
     run.last_tries[counted] += urgent
-    if failed.cause == "fatal" or (state.session.profile is None and run.not_ready >= TRIES_TO_OPEN):
+    if failed.cause == "fatal" and isinstance(task := job.action.task, OpenTask) and task.seal:
+        run.broken = True
+    elif failed.cause == "fatal" or (state.session.profile is None and run.not_ready >= TRIES_TO_OPEN):
         run.broken, state.closing.ending = True, None
         state.end("error", failed.detail)
     elif (ending := state.closing.ending) and run.last_tries[counted] >= TRIES_TO_CLOSE and not run.broken:

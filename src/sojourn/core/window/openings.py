@@ -5,11 +5,11 @@ from typing import Literal
 
 from sojourn.core.boundary import Boundary
 from sojourn.core.brief import Brief, Content, Message, Opening
-from sojourn.core.events import Decided
+from sojourn.core.events import Decided, Returned
 from sojourn.core.text import size, to_json
 from sojourn.core.window import messages, prompts
 from sojourn.core.window.transcript import BYTES_PER_TOKEN, Transcript, blocks
-from sojourn.core.window.view import CARRIED_NOTICES, Effects, View, effects_so_far
+from sojourn.core.window.view import Effects, View, effects_so_far
 from sojourn.core.wire import Json
 
 TOOL_USE_TOKENS = 1_000
@@ -73,7 +73,7 @@ def gone_back(
     if how == "continued" and not any(then.all(Decided)):  # Or a thread would say so before every message.
         texts = []
     if brief.wrapping_up and (how != "rewound" or not now.brief.wrapping_up):
-        brief.wrapping_up, brief.notices = None, brief.notices and [*brief.notices, prompts.MORE_ROOM]
+        brief.wrapping_up = None
         texts.append(prompts.section("notice", prompts.MORE_ROOM))
     texts += prompts.side_effects("These calls were made after this point.", since.latest, since.count)
     if boundary.grants is not None and (boundary.grants, boundary.purpose) != (
@@ -98,6 +98,9 @@ def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Js
     carry = {name: value for name, value in (view.carry or {}).items() if name != "resumption"} or None
     if edited and earlier[-1]["role"] == "assistant":  # An unfinished reply was cut short.
         parts = [*parts, (prompts.CARRY_ON, None)]
+    brief, results = _without_files(brief), [each.call for each in view.in_step(Returned) if each.tool != "handoff"]
+    if results and brief.unseen:
+        brief.add_notice(prompts.not_acted_on(results, brief.boundary.rules))
     added, tokens = _content(parts)
     tokens += transcript.most_tokens + len(prompts.WITHHELD) * len(view.private)
     return view.opening.model_copy(
@@ -106,7 +109,7 @@ def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Js
             "tokens": tokens,
             "measured_tokens": _measured(view, transcript, brief) or None,
             "measured_by": view.measured_by,
-            "brief": _without_files(brief),
+            "brief": brief,
             "carry": carry,
         }
     )
@@ -135,7 +138,7 @@ def redeployed(view: View, system: str, tools: list[Json], brief: Brief) -> Open
 
 def with_notice(opening: Opening, text: str) -> Opening:
     added, tokens = _content([(prompts.section("notice", text), None)])
-    brief = opening.brief.model_copy(update={"notices": [*(opening.brief.notices or ()), text][-CARRIED_NOTICES:]})
+    (brief := opening.brief.model_copy()).add_notice(text)
     return opening.model_copy(
         update={"messages": opening.messages + added, "tokens": opening.tokens + tokens, "brief": brief}
     )

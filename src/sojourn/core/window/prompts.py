@@ -192,6 +192,11 @@ def no_result(why: str) -> str:
     return f"This call was made, but no result came. {why} What it began may still be going on."
 
 
+def not_acted_on(calls: list[str], rules: Rules) -> str:
+    how = " read_result shows each." * rules.offers("read_result")
+    return f"You had yet to act on the results of these calls, which are not repeated here: {', '.join(calls)}.{how}"
+
+
 def new_goal(goal: str | None) -> str:
     return f"This session's goal is now:\n{goal}" if goal else "This session no longer has the goal that it began with."
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from sojourn.core.boundary import Rules
 from sojourn.core.brief import Brief, Content, Message
 from sojourn.core.events import Returned, Started
-from sojourn.core.text import head, size, to_json
+from sojourn.core.text import clip, head, size, to_json
 from sojourn.core.window import prompts
 from sojourn.core.window.openings import Part, noting_files
 from sojourn.core.window.transcript import BYTES_PER_TOKEN
@@ -36,8 +36,8 @@ def after_summary(
     texts += _latest_results(view, rules, room_bytes)
     parts: list[Part] = [(text, None) for text in texts]
     parts += _with_their_files(view, unread, rules, room_bytes // BYTES_PER_TOKEN)
-    notices = dict.fromkeys(filter(None, [brief.wrapping_up, *(brief.notices or ())]))
-    parts += [(prompts.section("notice", text), None) for text in notices]
+    notices = [*(brief.notices or ()), *filter(None, [brief.wrapping_up])]
+    parts += [(prompts.section("notice", clip(text, max(room_bytes // 10, 1_000))), None) for text in notices]
     brief = brief.model_copy(update={"fresh": still_fresh, "stale": stale, "unanswered": unanswered})
     brief.sources = brief.sources[:CARRIED_SOURCES]
     brief.found = brief.found and _newest_tools(view.opening.tools, brief.found, room_bytes)
@@ -88,8 +88,8 @@ def _newest_tools(tools: list[Json], names: list[str], room_bytes: int) -> list[
 def _fitted(unanswered: list[Message], room_bytes: int) -> list[Message]:
     """The newest messages whole, and the start of those that there is no room for."""
     fitted: list[Message] = []
-    for said in reversed(unanswered):
-        content = _shortened(noting_files(said).content, max(room_bytes, 500))
+    for said in map(noting_files, reversed(unanswered)):
+        content = _shortened(said.content, max(room_bytes, 500))
         room_bytes -= size(content.text)
         fitted.insert(0, said.model_copy(update={"content": content}))
     return fitted

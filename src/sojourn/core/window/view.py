@@ -16,6 +16,7 @@ from sojourn.core.events import (
     Launched,
     ModelFailed,
     Notice,
+    Operated,
     Received,
     Recorded,
     Reopened,
@@ -36,7 +37,6 @@ from sojourn.core.workspace import WorkspaceState
 LISTED_EFFECTS = 50
 LISTED_STALE = 50
 CARRIED_TOOLS = 20
-CARRIED_NOTICES = 10
 MOST_TOKENS_RATIO = 1.35
 """The most times as many tokens that one model counts in a text as another."""
 
@@ -283,10 +283,12 @@ def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
                 brief.notices = brief.notices if deferring else None
                 brief.unseen, deferring = brief.unseen * deferring, event.unfinished
                 brief.unanswered = brief.unread if event.ends_turn and event.text else brief.unanswered
+            case Notice(topic="limit"):
+                brief.wrapping_up = None if event.text == prompts.MORE_ROOM else event.text
+            case Operated(operation="set_limits"):  # The model is told again if need be.
+                brief.wrapping_up = None
             case Notice(stale=None):  # Stale evidence is listed anew in each window.
-                brief.notices = [*(brief.notices or ()), event.text][-CARRIED_NOTICES:]
-                if event.topic == "limit":
-                    brief.wrapping_up = None if event.text == prompts.MORE_ROOM else event.text
+                brief.add_notice(event.text)
             case Returned(tool="handoff", child=str()):
                 brief.unanswered = brief.unread
             case Returned(pin=(name, value)):
