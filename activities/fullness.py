@@ -17,8 +17,9 @@ USABLE_CONTEXT = 0.75
 """The rest of the model's context is room for one more step, and for the summary."""
 USABLE_BUDGET = 0.9
 """For the prompts of a summary and of the step after it. The rest is for their replies."""
-LAST_CHANCE = 0.7
-SUMMARY_BYTES = 16_000
+LAST_CHANCE = 0.5
+SUMMARY_BYTES = 4_000
+"""A usual one. To assume the longest would leave threads uncompacted that could have been saved."""
 SMALL_WINDOW = 10_000
 """A summary would save too little of a conversation of fewer tokens."""
 

@@ -7,7 +7,7 @@ import pytest
 from sojourn import Approval, File, Goal, Limits, Workspace
 from sojourn.testing import bash, call, say
 from tests.sessions.support import eventually
-from tests.upgrades.scenarios.props import DONE, REFUND
+from tests.upgrades.scenarios.props import DONE, REFUND, pages
 
 
 def test_a_file_that_came_during_a_turns_last_reply(stage, desk, replay):
@@ -73,3 +73,34 @@ def test_an_edit_that_had_a_secret_is_refused_again(stage, desk, replay, monkeyp
     session = stage.start(agent := desk.agent(REFUND, DONE, secrets=["DESK_TOKEN"]))
     session.approve(by="finance", arguments={"order_id": "canary-0123456789", "amount": 500})
     assert session.result().finished and replay(session, agent, recorded=True).outcome == "same"
+
+
+def test_a_rewind_in_answer_to_a_question_about_drift(stage, desk, replay):
+    options = {"goal": Goal("Read.", drift_every=1), "model": {"verdicts": ["No.", "No.", True]}}
+    session = stage.start(agent := desk.agent(*pages(3), DONE, **options))
+    session.pending()
+    stage.run(stage.sessions.rewind(session.id, 0))
+    assert session.result().finished and replay(session, agent, recorded=True).outcome == "same"
+
+
+def test_a_stop_while_it_asks_for_enough_to_pay_the_judge(stage, desk, replay):
+    limits = Limits(tokens=12_000, on_limit="ask")
+    session = stage.start(agent := desk.agent(say("word " * 2_400), goal=Goal("Write."), limits=limits))
+    session.pending()
+    stage.run(stage.sessions.stop(session.id))
+    assert session.result().steps == 1 and replay(session, agent, recorded=True).outcome == "same"
+
+
+def test_a_rewind_and_a_compaction_that_came_during_the_final_reply(stage, desk, replay):
+    begun, gate = threading.Event(), threading.Event()
+
+    def held(prompt):
+        begun.set()
+        return DONE.but(gate=gate)
+
+    session = stage.start(agent := desk.agent(*pages(1), held))
+    assert begun.wait(stage.patience)
+    stage.run(stage.sessions.rewind(session.id, 1))
+    stage.run(stage.sessions.compact(session.id))
+    gate.set()
+    assert session.result().compactions == 1 and replay(session, agent, recorded=True).outcome == "same"

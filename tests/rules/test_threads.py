@@ -96,10 +96,11 @@ def test_a_rewind_drops_the_compaction_that_a_full_window_was_waiting_for(virtua
     assert (session.result().stop_reason, session.result().compactions) == ("done", 0)
 
 
-def test_a_thread_compacts_while_a_session_can_still_pay_for_that(virtual, desk):
-    virtual.serve(desk.agent(DONE, limits=Limits(usd=0.25), max_tokens=1_000))
+@pytest.mark.parametrize("usd", [0.1, 0.25])
+def test_a_thread_compacts_while_a_session_can_still_pay_for_that(virtual, desk, usd):
+    virtual.serve(desk.agent(DONE, limits=Limits(usd=usd), max_tokens=1_000))
     assert all(deliver(virtual, f"{number}. {FILLER}").result().finished for number in range(50))
-    assert 1 <= desk.model.served["summary"] <= 5
+    assert 1 <= desk.model.served["summary"] <= 10
 
 
 def test_a_thread_that_hands_off_every_event_is_compacted_and_knows_how_each_went(virtual, desk):
@@ -230,3 +231,14 @@ def test_files_that_a_compaction_has_no_room_for_are_pointed_to(virtual, desk):
     for name, payload in {"pause": {}, "compact": {}, "message": {"upload": key}, "resume": {}}.items():
         session.update(name, **payload)
     assert session.result().compactions == 1 and "What are these?\n\n[It came with files." in desk.prompt
+
+
+def test_a_continuation_lifts_a_notice_to_wrap_up_that_new_limits_did_not(virtual, desk):
+    virtual.serve(desk.agent(*PAGES[:9], QUESTION, DONE, limits=Limits(steps=10)))
+    virtual.temporal.start("thread", {"agent": "desk", "message": "Read.", "event": message_id("desk", "Read.")})
+    (session := virtual.session("thread")).pending()
+    session.update("set_limits", limits={"usd": 50})
+    session.update("stop")
+    session.result()
+    deliver(virtual, "Go on.", limits={"steps": 500})
+    assert prompts.MORE_ROOM in desk.prompt.rpartition("Wrap up now")[2]

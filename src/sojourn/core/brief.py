@@ -105,8 +105,10 @@ class Brief(Wire):
     """How many of the last of those the model has yet to read."""
     notices: list[str] | None = None
     """The latest that the model has yet to read, for a compaction to carry."""
-    wrapping_up: str | None = None
-    """The notice that told it to, until the limits change."""
+    wrapping_up: bool | None = None
+    """Whether it has been told to, and not told otherwise since."""
+    standing_notice: str | None = None
+    """The one that told it to, which each compaction repeats until the limits change."""
     sources: list[Source] = []
     """The journals that it was forked from, newest first. The start of the last one names any more."""
     found: list[str] | None = None

@@ -16,6 +16,7 @@ from sojourn.core.events import (
     Judged,
     Notice,
     Operated,
+    Purpose,
     Received,
     Reopened,
     Replied,
@@ -34,7 +35,8 @@ class Cue:
     at: datetime
     at_rest: bool
     """Whether it came after a turn had ended, and so waits for the replay's turn to end."""
-    after_goal_check: bool
+    after_check: Purpose | None
+    """Of the goal or of drift, if its step had one before it."""
     given: op.Operation | Notice | None
     """With None, only time passes."""
 
@@ -42,16 +44,17 @@ class Cue:
 async def cues_of(source: Source, scratch: Store, *, recorded: bool) -> list[Cue]:
     cues: list[Cue] = []
     for step, entries in enumerate(source.steps):
-        rests_from, checked = _end_of_turn(entries), False
+        rests_from = _end_of_turn(entries)
+        checked: Purpose | None = None
         for index, (previous, entry) in enumerate(pairwise(entries), 1):
             given = await _given(source, scratch, previous.event, entries[index:], recorded)
             if given or (isinstance(entry.event, Closed) and entry.event.stop_reason == "time"):
                 # An entry that was written while the reply was still coming counts one step fewer.
                 at_rest = index > rests_from and entry.header.step == step
                 cues.append(Cue(step, entry.position, entry.header.at, at_rest, checked, given))
-                if isinstance(given, op.SendMessage) and not at_rest:  # It begins the next turn at once.
+                if isinstance(given, op.SendMessage | op.Rewind) and not at_rest:  # The work goes on at once.
                     rests_from = len(entries)
-            checked |= isinstance(entry.event, Judged) and entry.event.purpose == "goal"
+            checked = entry.event.purpose if isinstance(entry.event, Judged) else checked
     return cues
 
 
@@ -115,5 +118,7 @@ def _end_of_turn(entries: list[Entry]) -> int:
             case Judged(purpose="goal", met=True) | Decided(about="review", ruling="approved", leaves_open=False):
                 end = index
             case Judged(purpose="goal") | Requested(about="review") | Notice(topic="output" | "blocked" | "empty"):
+                end = len(entries)
+            case Requested(about="limit") if not end:  # The judge could not be paid.
                 end = len(entries)
     return end

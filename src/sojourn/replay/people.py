@@ -9,7 +9,7 @@ from sojourn.core import operations as op
 from sojourn.core.errors import Refused
 from sojourn.core.events import Notice
 from sojourn.core.requests import Request
-from sojourn.core.session import operations
+from sojourn.core.session import operations, work
 from sojourn.core.session.state import Call, State
 from sojourn.core.text import REDACTED, to_json
 from sojourn.replay.cues import Cue, is_resting
@@ -84,7 +84,7 @@ class People:
             return False  # A longer turn is not to be blamed for what the stop kept it from.
         if cue.at_rest or cue.step != self.step:
             return cue.step < self.step
-        if cue.after_goal_check and state.work.phase == "judge" and not state.people.requests:
+        if cue.after_check and cue.after_check == work.check_due(state) and not state.people.requests:
             return False
         return not any(self._began_before(cue, call) for call in state.work.calls if not (call.done or call.waiting))
 

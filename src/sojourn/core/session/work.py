@@ -163,11 +163,19 @@ def _reopen(state: State, how: Reopening) -> Action:
     return RunActivity(contracts.REOPEN_WINDOW, task, label, lambda _: replies.take_reopened(state, task, how))
 
 
+def check_due(state: State) -> Purpose | None:
+    """Of the goal or of drift, before any more steps."""
+    work, every = state.work, state.session.profile and state.session.profile.drift_every
+    if work.phase == "work" and every and work.steps >= state.goal.drift_checked_at + every:
+        return "drift"
+    return "goal" if work.phase == "judge" else None
+
+
 def _step(state: State) -> Action:
-    steps, profile = state.work.steps, state.session.profile
+    steps = state.work.steps
     if (most := state.limits.steps) is not None and steps >= most:
         return Transition(partial(requests.reach_limit, state, "steps"))
-    if (every := profile and profile.drift_every) and steps >= state.goal.drift_checked_at + every:
+    if check_due(state) == "drift":
         return _ask(state, contracts.JUDGE, "drift", "drift check")
     if wrapping_up.is_due(state):
         return Transition(partial(wrapping_up.warn, state))

@@ -61,7 +61,7 @@ def gone_back(
     brief.suspects, brief.workspace = sorted(made.suspects), brief.workspace if keeps_files else None
     if clean:
         brief.unanswered, brief.unseen, brief.fresh, brief.stale = [], 0, [], []
-        brief.notices = brief.wrapping_up = None
+        brief.notices = brief.wrapping_up = brief.standing_notice = None
         texts = prompts.side_effects("An earlier attempt at this task made these calls.", made.latest, made.count)
         if brief.workspace:
             brief.workspace = brief.workspace.model_copy(update={"shell": None})
@@ -73,7 +73,7 @@ def gone_back(
     if how == "continued" and not any(then.all(Decided)):  # Or a thread would say so before every message.
         texts = []
     if brief.wrapping_up and (how != "rewound" or not now.brief.wrapping_up):
-        brief.wrapping_up = None
+        brief.wrapping_up = brief.standing_notice = None
         texts.append(prompts.section("notice", prompts.MORE_ROOM))
     texts += prompts.side_effects("These calls were made after this point.", since.latest, since.count)
     if boundary.grants is not None and (boundary.grants, boundary.purpose) != (

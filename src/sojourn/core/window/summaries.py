@@ -36,7 +36,7 @@ def after_summary(
     texts += _latest_results(view, rules, room_bytes)
     parts: list[Part] = [(text, None) for text in texts]
     parts += _with_their_files(view, unread, rules, room_bytes // BYTES_PER_TOKEN)
-    notices = [*(brief.notices or ()), *filter(None, [brief.wrapping_up])]
+    notices = [*(brief.notices or ()), *filter(None, [brief.standing_notice])]
     parts += [(prompts.section("notice", clip(text, max(room_bytes // 10, 1_000))), None) for text in notices]
     brief = brief.model_copy(update={"fresh": still_fresh, "stale": stale, "unanswered": unanswered})
     brief.sources = brief.sources[:CARRIED_SOURCES]

@@ -284,9 +284,10 @@ def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
                 brief.unseen, deferring = brief.unseen * deferring, event.unfinished
                 brief.unanswered = brief.unread if event.ends_turn and event.text else brief.unanswered
             case Notice(topic="limit"):
-                brief.wrapping_up = None if event.text == prompts.MORE_ROOM else event.text
+                brief.wrapping_up = event.text != prompts.MORE_ROOM or None
+                brief.standing_notice = event.text if brief.wrapping_up else None
             case Operated(operation="set_limits"):  # The model is told again if need be.
-                brief.wrapping_up = None
+                brief.standing_notice = None
             case Notice(stale=None):  # Stale evidence is listed anew in each window.
                 brief.add_notice(event.text)
             case Returned(tool="handoff", child=str()):
