@@ -11,7 +11,7 @@ from sojourn.core.events import Decided, Event, Launched, Returned
 
 from .approvals import ToolCall
 from .deployment import Deployment
-from .launches import mailbox_of, recognise_secrets
+from .launches import gave_url_before, mailbox_of, recognise_secrets
 from .slots import SlotWriter
 from .tool_call import CallAttempt
 from .workspaces.handle import noting_rollback
@@ -24,9 +24,9 @@ async def ends_a_wait(deployment: Deployment, writer: SlotWriter, event: Event) 
         return False
     if event.awaited:
         return True
-    # An attempt that was cut short may have given out its URL, and the workflow may have yet to hear of the answer.
-    began = writer.view.was_interrupted(event.call)
-    return bool(deployment.public_url and began and await mailbox_of(writer, event.call).seal())
+    # The workflow may have yet to hear of an answer that came by that URL.
+    gave_url = gave_url_before(deployment.public_url, writer, event.call)
+    return gave_url and await mailbox_of(writer, event.call).seal() is not None
 
 
 async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) -> Event:

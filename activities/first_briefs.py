@@ -41,13 +41,12 @@ def from_packet(
 ) -> tuple[Brief, list[openings.Part]]:
     """The sender's boundary, one level down or one link along."""
     sender, delegated = source.boundary, origin.kind == "delegate"
-    own_goal = agent.goal and redactor.text(agent.goal.description)
     inherits_goal = not delegated and source.brief.judged
     boundary = sender.model_copy(
         update={
             "session_id": session.session,
             "agent": agent.name,
-            "goal": sender.goal if inherits_goal else own_goal,
+            "goal": sender.goal if inherits_goal else _deployed_goal(redactor, agent),
             "ancestors": list(dict.fromkeys([*sender.ancestors, sender.agent])),
             "depth": sender.depth + delegated,
             "handoffs": sender.handoffs + (not delegated),
@@ -109,5 +108,8 @@ def from_checkpoint(
 
 def goal_for(redactor: Redactor, agent: Agent, inherited: Brief) -> str | None:
     """The deployed one, unless an input gave its own."""
-    deployed = redactor.text(agent.goal.description) if agent.goal else None
-    return inherited.boundary.goal if inherited.judged else deployed
+    return inherited.boundary.goal if inherited.judged else _deployed_goal(redactor, agent)
+
+
+def _deployed_goal(redactor: Redactor, agent: Agent) -> str | None:
+    return redactor.text(agent.goal.description) if agent.goal else None

@@ -12,7 +12,6 @@ from sojourn.core.text import clip, size, tail, to_json
 from sojourn.core.window import messages, prompts
 from sojourn.core.window.messages import THINKING
 from sojourn.core.window.openings import TOOL_USE_TOKENS
-from sojourn.core.window.prompts import GOAL_CHECK
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 
@@ -29,7 +28,7 @@ WORK_BYTES, EXCERPT_BYTES, REPLY_BYTES, FEEDBACK_BYTES = 30_000, 1_500, 100_000,
 
 MESSAGES, MESSAGE_BYTES = 3, 8_000
 
-_OUR_FEEDBACK, _END = f'<message by="{GOAL_CHECK}">', "\n</message>"
+_OUR_FEEDBACK, _END = f'<message by="{prompts.GOAL_CHECK}">', "\n</message>"
 _SYSTEM = "You judge an agent's work against its goal. You are strict, fair and brief."
 _QUESTIONS = {
     "goal": "Has the goal been met in full?",

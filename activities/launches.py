@@ -29,6 +29,11 @@ def has_read_url(context: ToolContext) -> bool:
     return "callback_url" in vars(context)  # Where the property caches it.
 
 
+def gave_url_before(public_url: str | None, writer: SlotWriter, call: str) -> bool:
+    """Whether an attempt that was cut short may have given out the call's URL."""
+    return bool(public_url) and writer.view.was_interrupted(call)
+
+
 def followed_by(own: Content, early: Result, redactor: Redactor) -> Content:
     """For a call that does not wait after all, though its sender has been told that a result was taken."""
     heading = f"[Before the call ended, this {'error' if early.error else 'result'} came for it from outside:]"

@@ -81,11 +81,6 @@ class CallAttempt:
     def redactor(self) -> Redactor:
         return self.deployment.redactor
 
-    @property
-    def _is_repeat_with_a_url(self) -> bool:
-        """Whether an earlier attempt may have given out the call's URL."""
-        return bool(self.deployment.public_url) and self.writer.view.was_interrupted(self.call.id)
-
     async def run(self) -> Event:
         checker, name = CallChecker(self.deployment, self.writer), self.call.name
         tool = await checker.tools.find(name)
@@ -115,7 +110,7 @@ class CallAttempt:
             content, stale_at = await self.sendable(recorded.content), tool.fresh_for and recorded.at + tool.fresh_for
             returned = replace(self, call=call).returned
             return await returned(recorded.status, content, max_bytes, tool.classification, stale_at=stale_at)
-        if self._is_repeat_with_a_url:
+        if launches.gave_url_before(deployment.public_url, writer, call.id):
             await launches.mailbox_of(writer, call.id).reopen()
         async with opened_if_any(deployment, writer) as workspace:
             if workspace and isinstance(tool, WorkspaceTool):
@@ -209,7 +204,8 @@ class CallAttempt:
     ) -> Returned | Interrupted:
         """With any result that has come from outside, since this attempt or an earlier one gave out the call's URL."""
         call, view = self.call, self.writer.view
-        expected = "awaited" in fields or ((read_url or self._is_repeat_with_a_url) and not self._is_doubtful(status))
+        gave_url = read_url or launches.gave_url_before(self.deployment.public_url, self.writer, call.id)
+        expected = "awaited" in fields or (gave_url and not self._is_doubtful(status))
         if expected and (early := await launches.mailbox_of(self.writer, call.id).seal()):
             said = await self.sendable(launches.followed_by(self._content(said), early, self.redactor))
             fields |= {"awaited": "arrived", "by": early.by, "delivery": early.id}

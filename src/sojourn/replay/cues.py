@@ -24,6 +24,7 @@ from sojourn.core.events import (
     Summarised,
 )
 from sojourn.core.inputs import Upload
+from sojourn.core.window.prompts import GOAL_CHECK
 from sojourn.replay.source import Source
 from sojourn.store import Store
 
@@ -105,7 +106,7 @@ def _is_feedback(message: Received, previous: Event) -> bool:
         return previous.ruling == "answered" or (
             previous.about == "review" and previous.ruling in ("denied", "expired")
         )
-    return message.by == "goal check"
+    return message.by == GOAL_CHECK
 
 
 def _end_of_turn(entries: list[Entry]) -> int:

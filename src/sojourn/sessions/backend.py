@@ -86,12 +86,18 @@ async def describe(client: Client, session: str) -> Run | None:
     return None
 
 
-async def query_status(client: Client, session: str) -> Status | None:
+async def query(client: Client, workflow: str, name: str) -> RawValue | None:
     """None if no worker answers."""
     with suppress(RPCError, WorkflowQueryFailedError):
-        answer = await handle(client, session).query("status", result_type=RawValue, rpc_timeout=QUERY_TIMEOUT)
-        return contracts.unpack(Status, answer)
+        answer: RawValue = await handle(client, workflow).query(name, result_type=RawValue, rpc_timeout=QUERY_TIMEOUT)
+        return answer
     return None
+
+
+async def query_status(client: Client, session: str) -> Status | None:
+    """None if no worker answers."""
+    answer = await query(client, session, "status")
+    return None if answer is None else contracts.unpack(Status, answer)
 
 
 async def is_polled(backend: Backend) -> bool:

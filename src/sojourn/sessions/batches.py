@@ -5,10 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from temporalio.client import WorkflowFailureError, WorkflowQueryFailedError
-from temporalio.common import RawValue, WorkflowIDReusePolicy
+from temporalio.client import WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError
 
 from sojourn.agent.batch import Batch
 from sojourn.batches.members import Members
@@ -19,7 +18,7 @@ from sojourn.core.errors import NotFound, Refused
 from sojourn.core.operations import Stop
 from sojourn.core.status import Status
 from sojourn.core.text import label
-from sojourn.sessions.backend import QUERY_TIMEOUT, Backend, describe, handle, temporal_errors
+from sojourn.sessions.backend import Backend, describe, handle, query, temporal_errors
 from sojourn.sessions.starts import AlreadyStarted, unused
 from sojourn.sessions.uploads import check_files
 
@@ -90,10 +89,7 @@ async def results(backend: Backend, id: str) -> list[Status]:
 
 async def stop(backend: Backend, id: str, operation: Stop) -> bool:
     """True if a worker is there to carry it out."""
-    has_worker = False
-    with suppress(RPCError, WorkflowQueryFailedError):
-        await handle(backend.client, id).query(_ANY_WORKER_ANSWERS, result_type=RawValue, rpc_timeout=QUERY_TIMEOUT)
-        has_worker = True
+    has_worker = await query(backend.client, id, _ANY_WORKER_ANSWERS) is not None
     try:
         with temporal_errors(id):
             await handle(backend.client, id).signal(operation.name, contracts.pack(operation))

@@ -72,10 +72,7 @@ async def _send(backend: Backend, session: str, operation: Operation) -> bool:
     if run is None or status.state == "closed":
         raise await _closed(backend, status)
     await require_room(client, run, type(operation))
-    if isinstance(operation, Answer | Deny) and await _is_about_an_event(backend, operation, status):
-        ahead = await held.forecast(client, run, await with_all_requests(backend, status))
-        if ahead.withdraws(operation.id):  # Of results, the store says which came first.
-            ahead.check(operation)
+    if isinstance(operation, Answer | Deny) and await _is_about_an_event(backend, operation, run, status):
         await completion.decide(backend, status, operation)
         return await query_status(client, session) is not None
     try:
@@ -109,11 +106,16 @@ async def _after_refusal(backend: Backend, session: str, operation: Operation, p
     raise problem
 
 
-async def _is_about_an_event(backend: Backend, decision: Decision, status: Status) -> bool:
+async def _is_about_an_event(backend: Backend, decision: Decision, run: Run, status: Status) -> bool:
     """Raises Refused if it is, and cannot settle it."""
-    pending = (await with_all_requests(backend, status)).pending
-    is_event = any(request.id == decision.id and request.kind == "event" for request in pending)
-    return is_event and bool(request_for(decision, pending, datetime.now(UTC)))
+    status = await with_all_requests(backend, status)
+    if not any(request.id == decision.id and request.kind == "event" for request in status.pending):
+        return False
+    request_for(decision, status.pending, datetime.now(UTC))
+    ahead = await held.forecast(backend.client, run, status)
+    if ahead.withdraws(decision.id):  # Of results, the store says which came first.
+        ahead.check(decision)
+    return True
 
 
 async def require_room(client: Client, run: Run, kind: type[Operation]) -> None:

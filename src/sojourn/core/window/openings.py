@@ -69,9 +69,9 @@ def gone_back(
         return brief, [(text, None) for text in texts]
     since = made.after(then.brief.effect_count)
     what = "The session and its workspace were" if brief.workspace else "The session was"
-    texts = [prompts.section("notice", f"{what} {how} at this point. Earlier approvals no longer apply.")]
-    if how == "continued" and not any(then.all(Decided)):  # Or a thread would say so before every message.
-        texts = []
+    texts = []
+    if how != "continued" or any(then.all(Decided)):  # Or a thread would say so before every message.
+        texts.append(prompts.section("notice", f"{what} {how} at this point. Earlier approvals no longer apply."))
     if brief.wrapping_up and (how != "rewound" or not now.brief.wrapping_up):
         brief.wrapping_up = brief.standing_notice = None
         texts.append(prompts.section("notice", prompts.MORE_ROOM))

@@ -57,6 +57,7 @@ def render(request: Request, template: str, code: int = 200, /, **context: Any) 
         "notice": notice,
         "problem": None,
         "submitted": {},
+        "unsent": None,
     }
     response = HTMLResponse(clean(templates.get_template(f"{template}.html").render(common | context)), code)
     if notice:
