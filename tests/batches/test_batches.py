@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from unittest.mock import AsyncMock
 
 import pytest
+from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn import (
     AppError,
@@ -166,6 +167,18 @@ def test_a_batch_is_stopped_as_one_thing(stage, desk, name, how):
     status = stage.run(sessions.batch_status(name))
     assert (status.state, status.closed, status.finished) == ("closed", {"stopped": 2}, False)
     assert len(opened(stage, 4)) == 4
+
+
+def test_a_stop_that_is_sent_reports_no_outage_though_the_look_for_a_worker_fails(stage, name, monkeypatch):
+    sessions = stage.sessions
+    stage.run(sessions.batch("desk", Batch(starts(1), id=name)))
+    outage = AsyncMock(side_effect=RPCError("It is down", RPCStatusCode.UNAVAILABLE, b""))
+    monkeypatch.setattr(sessions.client.workflow_service, "query_workflow", outage)
+
+    assert stage.run(sessions.stop(name)) is False and outage.await_count == 1
+
+    history = stage.run(sessions.handle(name).fetch_history())
+    assert any(event.HasField("workflow_execution_signaled_event_attributes") for event in history.events)
 
 
 def test_a_batch_outlasts_its_worker_and_a_terminated_session(stage, desk, name):

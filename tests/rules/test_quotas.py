@@ -509,8 +509,9 @@ def test_a_fallback_with_no_room_gives_way_to_a_first_model_that_comes_back(virt
     assert virtual.start(agent).result().finished and not fallback.prompts
 
 
-@pytest.mark.parametrize("deploys", [[(0.09, 10)], [(0.09, 50), (0.04, 10)]])
-def test_a_queued_session_is_not_closed_on_an_old_reservation(virtual, desk, deploys):
+@pytest.mark.parametrize(("deploys", "wait"), [([(0.09, 10)], 0), ([(0.09, 50), (0.04, 10)], "1h")])
+def test_a_queued_session_is_not_closed_on_an_old_reservation(virtual, desk, deploys, wait):
+    """The last quota of the two is already spent, so that session has to wait for the next hour."""
     before = desk.agent(COSTLY, quotas=[Quota(usd=0.15, per="hour")], **CENTS)
     virtual.start(before).result()
     queued(session := virtual.start(before))
@@ -518,7 +519,7 @@ def test_a_queued_session_is_not_closed_on_an_old_reservation(virtual, desk, dep
         cheaper = CENTS | {"price": Price(input=0, output=price)}
         virtual.serve(desk.agent(COSTLY, quotas=[Quota(usd=usd, per="hour")], **cheaper))
         virtual.sleep(120)
-    virtual.sleep("1h")
+    virtual.sleep(wait)
     assert session.result().finished
 
 

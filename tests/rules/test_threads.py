@@ -96,11 +96,11 @@ def test_a_rewind_drops_the_compaction_that_a_full_window_was_waiting_for(virtua
     assert (session.result().stop_reason, session.result().compactions) == ("done", 0)
 
 
-@pytest.mark.parametrize("usd", [0.1, 0.25])
-def test_a_thread_compacts_while_a_session_can_still_pay_for_that(virtual, desk, usd):
+@pytest.mark.parametrize(("usd", "most"), [(0.1, 10), (0.25, 5)])
+def test_a_thread_compacts_while_a_session_can_still_pay_for_that(virtual, desk, usd, most):
     virtual.serve(desk.agent(DONE, limits=Limits(usd=usd), max_tokens=1_000))
     assert all(deliver(virtual, f"{number}. {FILLER}").result().finished for number in range(50))
-    assert 1 <= desk.model.served["summary"] <= 10
+    assert 1 <= desk.model.served["summary"] <= most
 
 
 def test_a_thread_that_hands_off_every_event_is_compacted_and_knows_how_each_went(virtual, desk):

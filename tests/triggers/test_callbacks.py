@@ -221,8 +221,11 @@ def test_only_an_operator_settles_an_event_and_it_is_in_nobodys_inbox(stage, sit
 
     assert session.result().finished and b"canary" not in history_bytes(stage, session)
     results = [site.desk.model.result(0, index) for index in (0, 1)]
-    assert [("canary" in result.text, result.failed) for result in results] == [(True, False), (True, True)]
-    assert results[1].text.startswith("This call was made, but no result came. operator ended the wait")
+    denied = (
+        "This call was made, but no result came. operator ended the wait for it. Their note: canary "
+        "What it began may still be going on."
+    )
+    assert [(result.text, result.failed) for result in results] == [("canary", False), (denied, True)]
     assert [(e.ruling, e.by) for e in events(session, "decision")[:2]] == [
         ("answered", "operator"),
         ("denied", "operator"),
