@@ -8,6 +8,8 @@ from decimal import Decimal
 from pathlib import Path
 
 from temporalio.api.common.v1 import Payload
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest
 from temporalio.common import RawValue
 
 from sojourn import Agent, Approval, ToolContext, tool
@@ -72,6 +74,18 @@ def handle(stage, session):
 
 def signal(stage, session, name, *payloads):
     stage.run(handle(stage, session).signal(name, args=payloads))
+
+
+def lose_worker_in_a_task(stage, session):
+    """Until that workflow task times out, Temporal keeps new signals out of the history."""
+    stage.stop_worker()
+    signal(stage, session, "unknown")
+    client, queue = stage.sessions.client, TaskQueue(name=stage.sessions.task_queue)
+    poll = PollWorkflowTaskQueueRequest(namespace=client.namespace, task_queue=queue, identity="lost")
+    while (
+        stage.run(client.workflow_service.poll_workflow_task_queue(poll)).workflow_execution.workflow_id != session.id
+    ):
+        pass
 
 
 def start_raw(stage, *payloads, id="raw"):

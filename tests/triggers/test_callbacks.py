@@ -18,7 +18,7 @@ from sojourn.store import StoreUnavailable
 from sojourn.testing import call, say, together
 from sojourn.web.addresses import session_path
 from sojourn.web.service import create_service, listening
-from tests.sessions.support import events, eventually, history_bytes, stored_bytes
+from tests.sessions.support import events, eventually, history_bytes, lose_worker_in_a_task, stored_bytes
 from tests.triggers.support import agent, encoded, signed
 from tests.web.office import CONFIGURED, TLS, TOKENS, page_of
 
@@ -234,7 +234,7 @@ def test_only_an_operator_settles_an_event_and_it_is_in_nobodys_inbox(stage, sit
 
 def test_an_answer_is_refused_behind_a_stop_that_waits_for_a_worker(stage, site):
     [request] = (session := site.waiting()).pending()
-    stage.stop_worker()
+    lose_worker_in_a_task(stage, session)
     stage.run(stage.sessions.stop(session.id, by="ann"))
     with pytest.raises(Refused, match="by ann"):
         stage.run(stage.sessions.answer(session.id, request.id, "canary", by="bob"))

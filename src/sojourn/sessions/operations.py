@@ -11,7 +11,7 @@ from temporalio.exceptions import FailureError
 
 from sojourn.core import contracts
 from sojourn.core.entries import Unreadable
-from sojourn.core.errors import NotFound, Refused, SessionBusy
+from sojourn.core.errors import NotFound, Refused, SessionBusy, Unavailable
 from sojourn.core.held import Forecast, HeldSignal
 from sojourn.core.history import FULL, HistorySize, has_room
 from sojourn.core.operations import (
@@ -165,6 +165,9 @@ async def _signal(backend: Backend, session: str, operation: Operation) -> None:
         ahead = Forecast(status, await _signals_ahead_of(client, run, operation), datetime.now(UTC))
         if not ahead.has(operation):
             ahead.check(operation)
+    else:
+        with suppress(Unavailable):  # Temporal has it. The wait is only so that the next check or status sees it.
+            await _signals_ahead_of(client, run, operation)
 
 
 async def _signals_ahead_of(client: Client, run: Run, operation: Operation) -> list[HeldSignal]:
