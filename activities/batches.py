@@ -60,6 +60,8 @@ async def plan_batch(deployment: Deployment, store: Store, firing: Firing) -> Ba
         raise ApplicationError(problem) from None
     if batch is None or await (stored := StoredBatch(store, batch.id or firing.id)).progress():
         return BatchInput()
+    if batch.id and await Cards(store).latest(batch.id):
+        raise ApplicationError(f"The id {batch.id} is a session's; have {cron.name} give its batch another.")
     await stored.save(firing.agent, batch, cron.actor)
     return BatchInput(batch=BatchTask(id=batch.id or firing.id))
 
@@ -75,6 +77,10 @@ async def run_batch(deployment: Deployment, store: Store, task: BatchTask) -> Pr
         await stored.show(progress)
         await stored.delete_starts()
     return progress
+
+
+class _Stopped(Exception):
+    """By whom."""
 
 
 class _Stint:
@@ -108,6 +114,8 @@ class _Stint:
                     await asyncio.wait(waits, timeout=SHOW_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                     self._collect()
                 progress.over = not progress.open
+        except _Stopped as stop:
+            progress.stopped_by = str(stop)
         finally:
             for task in (shutdown, *self._attending.values()):
                 task.cancel()
@@ -149,6 +157,8 @@ class _Stint:
             given, upload = self._page[number].input.model_copy(), self._page[number].upload
         if number == self._plan.starts:
             upload = await self._with_results(upload or Upload(text=given.message))
+        if by := await self._stored.stopped_by():
+            raise _Stopped(by)
         if upload:
             given.message, given.upload = "", f"uploads/{fingerprint(self._plan.token, number, length=32)}"
             await self._store.create(given.upload, await asyncio.to_thread(upload.encode))

@@ -41,7 +41,10 @@ STOPPED_SECONDS = 10
 async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTask) -> OpenReceipt:
     given, served, store = task.input, deployment.app.agents, writer.journal.store
     if (agent := served.get(given.agent)) is None:
-        raise Fatal(f"There is no agent {given.agent!r}; this worker serves {', '.join(sorted(served))}.")
+        # Part-way through a deploy, a newer `serve` or worker may know it. And nobody would send this again.
+        may_come = given.event or (given.origin and given.origin.kind != "fork")
+        kind = NotReady if may_come else Fatal
+        raise kind(f"There is no agent {given.agent!r}; this worker serves {', '.join(sorted(served))}.")
     duplicate = not await Threads(store).take(given.event, task.slot.journal)
     start = partial(_started, deployment, writer, task, agent, duplicate=duplicate)
     try:

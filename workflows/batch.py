@@ -7,16 +7,17 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy, WorkflowIDReusePolicy
-from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ActivityError, TemporalError, WorkflowAlreadyStartedError
 
 from sojourn.core import contracts
-from sojourn.core.batches import BATCH_TYPE, BatchInput, BatchTask, Firing
-from sojourn.core.contracts import PLAN_BATCH, RUN_BATCH
+from sojourn.core.batches import BATCH_TYPE, NOBODY, BatchInput, BatchTask, Firing
+from sojourn.core.contracts import PLAN_BATCH, RUN_BATCH, Activity, In, Out
 from sojourn.core.errors import Refused
 from sojourn.core.operations import Stop
+from sojourn.core.visibility import SCHEDULED_AT
 from sojourn.core.wire import parse
 
-from .session import NOTHING, SCHEDULED_AT, one_argument, read
+from .session import NOTHING, one_argument, read
 
 SILENCE = timedelta(seconds=12)
 """A batch can wait for days on one session, so its activity beats seldom."""
@@ -37,11 +38,11 @@ class BatchWorkflow:
     async def run(self, payload: RawValue) -> None:
         given = contracts.unpack(BatchInput, payload)
         task = given.batch or (given.firing and await self._plan(given.firing))
-        if task and task.id != workflow.info().workflow_id:
-            return await self._run_under_its_own_id(task)
         while task and not task.progress.over:
             if self._stop:
-                task.progress.stopped_by = task.progress.stopped_by or self._stop.by or "a signal"
+                task.progress.stopped_by = task.progress.stopped_by or self._stop.by or NOBODY
+            if task.id != workflow.info().workflow_id:
+                return await self._run_under_its_own_id(task)
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(contracts.pack(BatchInput(batch=task)))
             await self._run_a_stint(task)
@@ -50,35 +51,37 @@ class BatchWorkflow:
     async def _plan(self, firing: Firing) -> BatchTask | None:
         info = workflow.info()
         firing.id, firing.at = info.workflow_id, info.typed_search_attributes.get(SCHEDULED_AT) or workflow.now()
-        planned = await workflow.execute_activity(
-            PLAN_BATCH.name,
-            contracts.pack(firing),
-            result_type=RawValue,
-            retry_policy=RetryPolicy(maximum_attempts=10, maximum_interval=timedelta(minutes=2)),
-            start_to_close_timeout=timedelta(hours=1),
-            heartbeat_timeout=SILENCE,
-        )
-        return PLAN_BATCH.outcome(planned).batch
+        tries = RetryPolicy(maximum_attempts=10, maximum_interval=timedelta(minutes=2))
+        try:
+            return (await self._run_activity(PLAN_BATCH, firing, tries, stopping=False)).batch
+        except (ActivityError, asyncio.CancelledError):
+            if self._stop:
+                return None
+            raise
 
     async def _run_a_stint(self, task: BatchTask) -> None:
-        stint = workflow.start_activity(
-            RUN_BATCH.name,
+        stopping, tries = bool(task.progress.stopped_by), RetryPolicy(maximum_interval=timedelta(seconds=30))
+        try:
+            task.progress = await self._run_activity(RUN_BATCH, task, tries, stopping=stopping)
+        except (ActivityError, asyncio.CancelledError):  # It was stopped before it began, or a worker lacks its starts.
+            pause = asyncio.ensure_future(workflow.sleep(SILENCE))
+            await self._until_done_or_stopped(pause, stopping=stopping)
+
+    async def _run_activity(self, declared: Activity[In, Out], task: In, tries: RetryPolicy, *, stopping: bool) -> Out:
+        """A stop cancels it, unless it is itself `stopping` the batch."""
+        running = workflow.start_activity(
+            declared.name,
             contracts.pack(task),
             result_type=RawValue,
-            retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30)),
+            retry_policy=tries,
             start_to_close_timeout=timedelta(hours=1),
             heartbeat_timeout=SILENCE,
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
-        stopping = bool(task.progress.stopped_by)
-        await self._until_done_or_stopped(stint, stopping=stopping)
-        stint.cancel()
-        await self._until_done_or_stopped(stint, stopping=True)
-        try:
-            task.progress = RUN_BATCH.outcome(stint.result())
-        except (ActivityError, asyncio.CancelledError):  # It was stopped before it began, or a worker lacks its starts.
-            pause = asyncio.ensure_future(workflow.sleep(SILENCE))
-            await self._until_done_or_stopped(pause, stopping=stopping)
+        await self._until_done_or_stopped(running, stopping=stopping)
+        running.cancel()
+        await self._until_done_or_stopped(running, stopping=True)
+        return declared.outcome(running.result())
 
     async def _run_under_its_own_id(self, task: BatchTask) -> None:
         """The firing stays open meanwhile, so that its schedule's `overlap` holds."""
@@ -91,6 +94,10 @@ class BatchWorkflow:
                 parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
             )
             await self._until_done_or_stopped(child, stopping=False)
+            if self._stop and not child.done():
+                with suppress(TemporalError):  # It has just closed.
+                    await child.signal(self._stop.name, contracts.pack(self._stop))
+                await self._until_done_or_stopped(child, stopping=True)
 
     async def _until_done_or_stopped(self, work: asyncio.Future[Any], *, stopping: bool) -> None:
         while not (work.done() or (self._stop and not stopping)):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from temporalio import workflow
-from temporalio.common import RawValue, SearchAttributeKey
+from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from sojourn.core import contracts
@@ -20,6 +20,7 @@ from sojourn.core.session import family, machine, operations, outside, queueing
 from sojourn.core.session.actions import Lane
 from sojourn.core.session.state import Continuation, Run, State
 from sojourn.core.session.status import status_of
+from sojourn.core.visibility import SCHEDULED_AT
 from sojourn.core.wire import Model, Wire, parse
 
 from .action_runner import ActionRunner
@@ -27,7 +28,6 @@ from .action_runner import ActionRunner
 Function = TypeVar("Function", bound=Callable[..., object])
 
 NOTHING = contracts.pack(Wire())
-SCHEDULED_AT = SearchAttributeKey.for_datetime("TemporalScheduledStartTime")
 
 
 def one_argument(function: Function) -> Function:

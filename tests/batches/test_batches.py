@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from datetime import UTC, datetime
+from contextlib import suppress
 from unittest.mock import AsyncMock
 
 import pytest
@@ -11,7 +11,6 @@ from temporalio.service import RPCError, RPCStatusCode
 from sojourn import (
     AppError,
     Batch,
-    Cron,
     File,
     NotFound,
     Price,
@@ -24,50 +23,18 @@ from sojourn import (
     tool,
 )
 from sojourn.activities import batches
-from sojourn.agent.app import App
 from sojourn.batches import plans
 from sojourn.batches.members import Members
-from sojourn.core.batches import Firing
 from sojourn.journal.journal import Journal
 from sojourn.sessions import erasure
 from sojourn.sessions.runs import Runs
 from sojourn.store import StoreUnavailable
 from sojourn.testing import call, say
 from sojourn.triggers.dispatch import dispatch
-from sojourn.triggers.schedules import Schedules
-from tests.activities import MemoryStore, workers
+from tests.batches.support import DONE, QUESTION, opened, run, starts, until
 from tests.records.support import elsewhere
-from tests.sessions.support import eventually
 
-DONE, QUESTION = say("Done."), call("ask_person", question="Which?")
 CENTS = {"price": Price(input=0, output=100), "max_tokens": 1_000, "extra_body": {"inference_geo": "global"}}
-
-
-def starts(count):
-    return [Start(f"Task {number}.") for number in range(count)]
-
-
-def run(stage, agent, batch):
-    stage.serve(agent)
-    return stage.run(stage.sessions.batch_results(stage.run(stage.sessions.batch(agent.name, batch))))
-
-
-def until(stage, id, condition):
-    async def watch():
-        async for status in stage.sessions.batch_changes(id):
-            if condition(status):
-                return status
-        return None
-
-    return stage.run(watch())
-
-
-def opened(stage, count):
-    async def look():
-        found = [card.journal.session async for card in stage.sessions.cards.all()]
-        return len(found) >= count and found
-
-    return eventually(stage, look)
 
 
 def test_a_batch_keeps_to_its_width_through_new_runs_and_then_hands_on_its_results(restless, desk, name, monkeypatch):
@@ -167,6 +134,20 @@ def test_a_batch_is_stopped_as_one_thing(stage, desk, name, how):
     status = stage.run(sessions.batch_status(name))
     assert (status.state, status.closed, status.finished) == ("closed", {"stopped": 2}, False)
     assert len(opened(stage, 4)) == 4
+
+
+def test_nothing_starts_once_a_stop_has_returned(stage, desk, name):
+    stage.serve(desk.agent(QUESTION, DONE))
+    stage.run(stage.sessions.batch("desk", Batch(starts(1), id=name, then=Start("Never."))))
+    [first] = map(stage.session, opened(stage, 1))
+    first.pending()
+
+    stage.run(stage.sessions.stop(name, by="ann"))
+    with suppress(Refused):  # The batch may have stopped it already.
+        stage.run(stage.sessions.stop(first.id))
+
+    status = until(stage, name, lambda status: status.state == "closed")
+    assert (status.closed, status.detail) == ({"stopped": 1}, "Stopped by ann.")
 
 
 def test_a_stop_that_is_sent_reports_no_outage_though_the_look_for_a_worker_fails(stage, name, monkeypatch):
@@ -291,36 +272,6 @@ def test_an_event_that_comes_twice_starts_one_batch(stage, desk, name):
     first, second = [stage.run(dispatch(stage.sessions, "desk", hook, event)) for _ in range(2)]
     assert (first.outcome, second.outcome, second.session) == ("started", "duplicate", first.session)
     assert [status.finished for status in stage.run(stage.sessions.batch_results(first.session))] == [True] * 2
-
-
-@pytest.mark.parametrize("own_id", [False, True])
-def test_a_schedule_asks_its_function_at_each_firing(stage, desk, name, own_id):
-    events = []
-
-    def tonight(event):
-        events.append(event)
-        return Batch(starts(2), id=name if own_id else None)
-
-    stage.serve(agent := desk.agent(DONE, triggers=[Cron(name, "0 3 1 1 *", tonight)]))
-    schedules = Schedules(stage.sessions)
-    stage.run(schedules.reconcile(App([agent])))
-    stage.run(schedules.run(name))
-    opened(stage, 2)
-    [event] = events
-    assert datetime.fromisoformat(event.json["scheduled_at"]) <= datetime.now(UTC)
-    assert until(stage, name if own_id else event.id, lambda status: status.state == "closed").finished
-    assert stage.run(schedules.get(name)).agent == "desk"
-
-
-@pytest.mark.parametrize(("given", "count"), [(None, 0), (Start("Go."), 1), (Batch(starts(2)), 2)])
-async def test_a_schedules_function_may_give_nothing_or_one_start_and_is_not_asked_twice(desk, given, count):
-    answers, store = [given, None], MemoryStore()
-    agent = desk.agent(DONE, triggers=[Cron("nightly", "0 3 * * *", lambda: answers.pop(0))])
-    async with workers(store, agent) as [worker]:
-        firing = Firing(id="tonight", agent="desk", trigger="nightly")
-        first, again = [await batches.plan_batch(worker, store, firing) for _ in range(2)]
-    plan = await plans.StoredBatch(store, "tonight").plan()
-    assert (plan.starts if plan else 0, bool(first.batch), again) == (count, bool(count), first)
 
 
 def test_the_command_gives_the_statuses_in_order_and_says_whether_all_finished(project, stage, desk, name):

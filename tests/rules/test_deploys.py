@@ -3,6 +3,7 @@
 import pytest
 
 from sojourn import Agent, Limits, OutcomeUnknown, Price, Window, tool
+from sojourn.core.session.actions import StartChild
 from sojourn.core.window.view import View, effects_so_far
 from sojourn.testing import Fault, ScriptedModel, call, say
 from tests.sessions.support import events
@@ -17,6 +18,28 @@ def answered_under(virtual, before, after, **options):
     virtual.serve(after)
     session.answer("Yes.")
     return session
+
+
+def test_an_event_for_a_new_agent_waits_for_a_worker_that_serves_it(virtual, desk):
+    session = virtual.start_raw({"agent": "new", "message": "Hello.", "event": "e-1"}, desk.agent(DONE))
+    assert "There is no agent 'new'" in session.until(lambda status: status.state == "paused").detail
+    virtual.serve(desk.agent(DONE, name="new"))
+    assert session.result().finished and "Hello." in desk.prompt
+
+
+def test_a_successor_waits_for_a_worker_that_serves_its_new_agent(virtual, desk):
+    front = desk.agent(call("handoff", agent="new", task="Yours."), handoffs=[desk.agent(DONE, name="new")])
+
+    def meet_an_old_worker(_, action):
+        if isinstance(action, StartChild):
+            virtual.temporal.observer.began = lambda *_: None
+            virtual.serve(desk.agent(DONE))
+
+    virtual.temporal.observer.began = meet_an_old_worker
+    successor = virtual.session(virtual.start(front).result().successor)
+    assert "There is no agent 'new'" in successor.until(lambda status: status.state == "paused").detail
+    virtual.serve(front)
+    assert successor.result().finished
 
 
 @pytest.mark.parametrize("remedy", ["price", "limit"])

@@ -25,6 +25,7 @@ GO = Start("Go.")
         (lambda: Cron("c", "0 1-2-3 * * *", GO), "not a schedule's hour"),
         (lambda: Cron("c", "0 6 * * mon#1", GO), "not a schedule's weekday"),
         (lambda: Cron("c", "0 6 30 2 *", GO), "would never fire"),
+        (lambda: Cron("c", "0 0 6 29 2 * 2031", GO), "would never fire"),
         (lambda: Cron("c", "0 0 6 * * * 2031-2030", GO), "run backwards"),
         (lambda: Cron("c", "@every 0s", GO), "out of range"),
         (lambda: Cron("c", "@every 0.5s", GO), "whole seconds"),

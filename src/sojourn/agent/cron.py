@@ -4,6 +4,7 @@ import re
 from calendar import monthrange
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import product
 
 from sojourn.agent import checks
 from sojourn.core.errors import AppError
@@ -58,7 +59,8 @@ def parse(schedule: str) -> Calendar | timedelta:
     calendar = {name: _values(text, _FIELDS[name]) for name, text in written.items()}
     if written["year"] == "*":
         calendar["year"] = []
-    exists = any(calendar["day_of_month"][0] <= monthrange(_LEAP_YEAR, month)[1] for month in calendar["month"])
+    months = product(calendar["year"] or [_LEAP_YEAR], calendar["month"])
+    exists = any(calendar["day_of_month"][0] <= monthrange(*month)[1] for month in months)
     checks.require(exists, f"{schedule!r:.80} would never fire: none of its months has such a day")
     return calendar
 

@@ -82,7 +82,9 @@ class Cron(Trigger):
 
     @property
     def takes_event(self) -> bool:
-        return callable(self.start) and bool(callables.signature(self.start).parameters)
+        """A default, as in `lambda tenant=tenant:`, is kept, unless it is for `event`."""
+        parameters = callables.signature(self.start).parameters.values() if callable(self.start) else ()
+        return any(each.default is each.empty or each.name == "event" for each in list(parameters)[:1])
 
     def _check(self) -> None:
         if callable(self.start):

@@ -134,6 +134,14 @@ class StoredBatch:
 
         await self._store.update(key, change)
 
+    async def stop(self, by: str) -> None:
+        """Its activity hears of the signal only at its next heartbeat, but looks here before each start."""
+        await self._store.create(f"{self._prefix}/stopped", by.encode())
+
+    async def stopped_by(self) -> str | None:
+        by = await self._store.get(f"{self._prefix}/stopped")
+        return by.decode() if by else None
+
     async def delete_starts(self) -> None:
         await self._store.delete(f"{self._prefix}/starts")
 

@@ -19,6 +19,8 @@ EXPIRES = SearchAttributeKey.for_keyword("SojournExpires")
 """The second in which a session's requests for people expire, or VARIOUS or NONE. It lets the inbox read less."""
 REQUIRED = (AGENT, STATE, OWNER, STOP_REASON, ROOT, USD)
 SEARCH_ATTRIBUTES = (*REQUIRED, EXPIRES)
+SCHEDULED_AT = SearchAttributeKey.for_datetime("TemporalScheduledStartTime")
+"""Temporal's own, on what a schedule starts."""
 VARIOUS, NONE = "various", "none"
 
 MEMO = "sojourn"

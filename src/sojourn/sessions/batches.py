@@ -12,15 +12,16 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from sojourn.agent.batch import Batch
 from sojourn.batches.members import Members
 from sojourn.batches.plans import Plan, StoredBatch
-from sojourn.core import contracts
-from sojourn.core.batches import BATCH_TYPE, BatchInput, BatchStatus, BatchTask, Progress
+from sojourn.core import contracts, visibility
+from sojourn.core.batches import BATCH_TYPE, NOBODY, BatchInput, BatchStatus, BatchTask, Progress
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.operations import Stop
 from sojourn.core.status import Status
-from sojourn.core.text import label
-from sojourn.sessions.backend import Backend, describe, handle, query, temporal_errors
+from sojourn.core.text import label, line
+from sojourn.sessions.backend import Backend, Run, close_event, describe, handle, query, temporal_errors
 from sojourn.sessions.starts import AlreadyStarted, unused
 from sojourn.sessions.uploads import check_files
+from sojourn.store import StoreUnavailable
 
 POLL_SECONDS = 0.5
 PICK_UP = timedelta(seconds=5)
@@ -92,25 +93,58 @@ async def stop(backend: Backend, id: str, operation: Stop) -> bool:
     has_worker = await query(backend.client, id, _ANY_WORKER_ANSWERS) is not None
     try:
         with temporal_errors(id):
+            run = await handle(backend.client, id).describe()
             await handle(backend.client, id).signal(operation.name, contracts.pack(operation))
     except NotFound:
-        left_open = (await status(backend, id)).running
+        left_open = await StoredBatch(backend.store, id).plan() and (await status(backend, id)).running
         raise Refused(f"The batch {id} has closed." + f" {_LEFT_OPEN}" * bool(left_open)) from None
+    with suppress(StoreUnavailable):  # The signal alone stops it, a moment later.
+        await StoredBatch(backend.store, _batch_of(run)).stop(operation.by or NOBODY)
     return has_worker
 
 
+async def exists(backend: Backend, id: str) -> bool:
+    """A schedule's firing counts, whatever its function has given."""
+    return bool(await StoredBatch(backend.store, id).plan() or await _workflow(backend, id))
+
+
+async def _workflow(backend: Backend, id: str) -> Run | None:
+    with suppress(NotFound), temporal_errors(id):
+        run = await handle(backend.client, id).describe()
+        return run if run.workflow_type == BATCH_TYPE else None
+    return None
+
+
+def _batch_of(run: Run) -> str:
+    """A firing runs a batch that has an id of its own as its child."""
+    return next((child.workflow_id for child in run.raw_description.pending_children if child.run_id), run.id)
+
+
 async def _plan_of(backend: Backend, id: str) -> Plan:
-    if (plan := await StoredBatch(backend.store, id).plan()) is None:
-        raise NotFound(f"There is no batch {id!r:.300} in the store at {backend.store.location}.")
-    return plan
+    if plan := await StoredBatch(backend.store, id).plan():
+        return plan
+    if (run := await _workflow(backend, id)) and run.typed_search_attributes.get(visibility.SCHEDULED_AT):
+        raise NotFound(f"{id} is a schedule's firing. {await _account_of(backend, run)}")
+    raise NotFound(f"There is no batch {id!r:.300} in the store at {backend.store.location}.")
+
+
+async def _account_of(backend: Backend, firing: Run) -> str:
+    """Of one that has no batch under its own id."""
+    if (batch := _batch_of(firing)) != firing.id:
+        return f"Ask for its batch, {batch}."
+    if not firing.close_time:
+        failure = next((each.last_failure.message for each in firing.raw_description.pending_activities), "")
+        return f"It will be tried again. {line(failure, 1_000)}" if failure else "Its function has yet to give a batch."
+    close = await close_event(backend.client, firing)
+    if close and (failure := close.workflow_execution_failed_event_attributes.failure.cause.message):
+        return f"It has been given up. {line(failure, 1_000)}"
+    return "It has closed: it was stopped, had nothing to run, or ran a batch under another id."
 
 
 async def _status(backend: Backend, plan: Plan) -> BatchStatus:
     """Temporal is asked first: a batch shows its end in the store before its workflow closes."""
-    opened_at = None
-    with suppress(NotFound), temporal_errors(plan.id):
-        run = await handle(backend.client, plan.id).describe()
-        opened_at = None if run.close_time else run.start_time
+    run = await _workflow(backend, plan.id)
+    opened_at = run.start_time if run and not run.close_time else None
     progress = await StoredBatch(backend.store, plan.id).progress()
     found = plan.status(progress or Progress())
     if not (opened_at or found.state == "closed"):

@@ -17,7 +17,6 @@ from sojourn.agent.batch import Batch
 from sojourn.agent.files import File
 from sojourn.agent.later import Complete, Key
 from sojourn.agent.start import Start, session_id
-from sojourn.batches.plans import StoredBatch
 from sojourn.core import operations as op
 from sojourn.core.batches import BatchStatus
 from sojourn.core.durations import DurationLike
@@ -184,7 +183,7 @@ class Sessions:
         return id
 
     async def is_batch(self, id: str) -> bool:
-        return await StoredBatch(self.store, id).plan() is not None
+        return await batches.exists(self, id)
 
     async def batch_status(self, id: str) -> BatchStatus:
         return await batches.status(self, id)
