@@ -13,11 +13,10 @@ from sojourn.core.window.view import View
 from .deployed_tools import DeployedTools
 from .deployment import Deployment
 from .file_limits import FileLimits
-from .fullness import compaction_threshold
+from .fullness import compaction_threshold, summary_words
 from .model_request import Prompt, ask_model, failed, fill_or_seal
 from .slots import SlotWriter
 
-SUMMARY_WORDS = 2_000
 SQUEEZES = (0.5, 0.15, 0.0)
 """How much of a window that is too long to summarise is kept, at each further attempt."""
 
@@ -37,7 +36,7 @@ async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) 
     setup = None if task.seal else await DeployedTools(deployment, view.boundary).window_setup(view.brief.reports)
     memory = await deployment.memory_parts(writer.journal.store, setup.rules) if setup else []
     memory = [part for part in memory if size(part[0]) <= limit // 2]  # The model can list it, if there is no room.
-    prompt = _prompt(view, task, limit)
+    prompt = _prompt(view, task, summary_words(agent, view, task))
     if trimmed := await FileLimits.of(deployment, agent.name).trimmed(view, prompt.messages):
         prompt = replace(prompt, messages=trimmed)
     response = await ask_model(deployment, writer, task, prompt)
@@ -57,7 +56,7 @@ async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) 
     )
 
 
-def _prompt(view: View, task: ModelTask, limit: int) -> Prompt:
+def _prompt(view: View, task: ModelTask, words: int) -> Prompt:
     """The window as it stands, so that it is read from the cache, unless something has to be left out."""
     tries = task.tries or {}
     transcript = view.to_append_to("sensitive")
@@ -68,7 +67,7 @@ def _prompt(view: View, task: ModelTask, limit: int) -> Prompt:
         tokens = min(tokens + BLOCK_TOKENS * len(earlier), fixed + size(to_json(earlier)))
     elif transcript.withheld:
         earlier = messages.without_thinking(earlier)
-    instruction = prompts.write_summary(min(SUMMARY_WORDS, limit // 10), view.boundary.rules)
+    instruction = prompts.write_summary(words, view.boundary.rules)
     return Prompt(
         view.opening.system,
         [*earlier, messages.user(instruction)],

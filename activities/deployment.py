@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import anthropic
+from cachetools import LRUCache
 
 from sojourn.agent.agent import Agent
 from sojourn.agent.app import App
@@ -35,6 +36,7 @@ from .usage_writer import UsageWriter
 from .window_cache import WindowCache
 from .workspaces.service import Workspaces
 
+QUEUED_BOUNDARIES = 2_000
 BACKGROUND_SECONDS = 3_600
 ANNOUNCE_SECONDS = 3
 """After this the worker starts anyway, as it does whenever the store is down."""
@@ -66,6 +68,8 @@ class Deployment:
         self.hang_detector = HangDetector(store)
         self.pools = PoolWriter(self.hang_detector, self.in_background)
         self.windows = WindowCache()
+        self.queued_boundaries: LRUCache[tuple[str, int, int], Boundary] = LRUCache(QUEUED_BOUNDARIES)
+        """By run and window, for the keeper, which would otherwise read each window again at every sweep."""
         self.usage = UsageWriter(store, partial(self.in_background, seconds=None))
         self.redactor = Redactor(app.secret_values())
         self.connections: dict[ToolSource, Connection] = {}

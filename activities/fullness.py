@@ -18,8 +18,9 @@ USABLE_CONTEXT = 0.75
 USABLE_BUDGET = 0.9
 """For the prompts of a summary and of the step after it. The rest is for their replies."""
 LAST_CHANCE = 0.5
-SUMMARY_BYTES = 4_000
-"""A usual one. To assume the longest would leave threads uncompacted that could have been saved."""
+SUMMARY_WORDS = 2_000
+SHORT_SUMMARY_WORDS, SHORT_SUMMARY_BYTES = 600, 4_000
+"""For a thread whose budget has to pay for the window that the summary opens."""
 SMALL_WINDOW = 10_000
 """A summary would save too little of a conversation of fewer tokens."""
 
@@ -29,6 +30,11 @@ def compaction_threshold(agent: Agent, task: ModelTask) -> int:
     first, *fallbacks = (facts_of(model.name).context_tokens for model in agent.models)
     context = min([task.context_tokens or first, *fallbacks])
     return min(agent.window.compact_at, int(context * USABLE_CONTEXT))
+
+
+def summary_words(agent: Agent, view: View, task: ModelTask) -> int:
+    most = SHORT_SUMMARY_WORDS if _outgrows_its_budget(agent, view, task) else SUMMARY_WORDS
+    return min(most, compaction_threshold(agent, task) // 10)
 
 
 def due_for_compaction(agent: Agent, view: View, task: ModelTask) -> ModelFailed | None:
@@ -64,7 +70,8 @@ def _outgrows_its_budget(agent: Agent, view: View, task: ModelTask) -> bool:
 
     # Until a reply has measured it, the new window is reserved at a token for each byte.
     carried = [*prompts.standing(view.brief), *(said.content.text for said in view.brief.unanswered)]
-    reopened = openings.overhead(view.opening.system, view.opening.tools) + sum(map(size, carried)) + SUMMARY_BYTES
+    fixed = openings.overhead(view.opening.system, view.opening.tools)
+    reopened = fixed + sum(map(size, carried)) + SHORT_SUMMARY_BYTES
     if tokens < 2 * reopened // BYTES_PER_TOKEN or share(reopened) > USABLE_BUDGET:
         return False
     if share(tokens + reopened) < USABLE_BUDGET:

@@ -22,7 +22,7 @@ from .quotas import all_pools, caps_for, cost_of
 from .slots import NotReady
 
 PLANS_IN_A_SWEEP = 50
-"""Of one pool's, oldest first. Each takes a read of a session's window, and a call of the team's function."""
+"""Of one pool's, oldest first. Each takes a call of the team's function and, at first, a read of a window."""
 
 
 async def queue(deployment: Deployment, store: Store, task: QueueTask) -> QueueOutcome:
@@ -135,6 +135,13 @@ async def _free_if_left(deployment: Deployment, store: Store, id: PoolId, stake:
         await pools.change(id, lambda pool: pool.settle(stake.journal, position, cost))
 
 
+async def _boundary_of(deployment: Deployment, store: Store, stake: Stake) -> Boundary:
+    known, window = deployment.queued_boundaries, stake.window or (0, 1)
+    if (boundary := known.get(key := (stake.journal.run, *window))) is None:
+        boundary = known[key] = (await Journal(store, stake.journal).view(*window)).boundary
+    return boundary
+
+
 async def _follow_changes(deployment: Deployment, store: Store, id: PoolId, plan: list[Stake]) -> None:
     """The oldest is asked for them all. Only if it has closed, or its caps have changed, is each of the others."""
     closed: list[JournalId] = []
@@ -145,7 +152,7 @@ async def _follow_changes(deployment: Deployment, store: Store, id: PoolId, plan
             closed.append(stake.journal)
             return
         with suppress(NotReady, Unreadable):
-            boundary = (await Journal(store, stake.journal).view(*stake.window or (0, 1))).boundary
+            boundary = await _boundary_of(deployment, store, stake)
             if (caps := (await caps_for(deployment, boundary)).get(id, {})) != stake.caps:
                 changed[stake.journal.run] = boundary.agent, caps
 

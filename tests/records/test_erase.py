@@ -9,6 +9,7 @@ from functools import partial
 from itertools import count
 from math import inf
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 from temporalio.service import RPCError
@@ -16,11 +17,14 @@ from temporalio.service import RPCError
 from sojourn import Batch, File, Memory, Refused, Sessions, SojournError, Start, Window
 from sojourn.activities import start
 from sojourn.core.inputs import SessionInput
-from sojourn.sessions import erasure
+from sojourn.journal import stored
+from sojourn.runtime.upkeep import add_ended_sessions
+from sojourn.sessions import erasure, erasure_plan
 from sojourn.sessions.dates import cutoff
 from sojourn.sessions.runs import Runs
 from sojourn.sessions.starts import launch
 from sojourn.testing import call, say
+from sojourn.usage.ledger import Ledger
 from tests.records.support import diagnosis, elsewhere, entry_files, folder, lead_of_two, terminate
 from tests.sessions.support import eventually, histories, stored_bytes
 from tests.upgrades.scenarios.props import child_request
@@ -222,6 +226,34 @@ def test_content_that_comes_back_fails_the_audit_until_it_is_erased_again(stage,
         verdict = stage.run(stage.sessions.verify(session.id))
         assert verdict.ok and verdict.erased_by == "privacy" and b"canary" not in stored_bytes(stage)
     assert erase(stage, **chosen).sessions == []
+
+
+def test_a_sweep_reads_no_session_that_was_erased_long_ago(stage, desk, monkeypatch):
+    erase(stage, closed(stage, desk.agent(say("Done."))).id)
+    monkeypatch.setattr(erasure_plan, "RECHECKED", timedelta())
+    monkeypatch.setattr(stored, "holds_content", look := AsyncMock())
+    assert erase(stage, before="2999-01-01").sessions == [] and not look.await_count
+
+
+@pytest.mark.parametrize("noticed", [False, True])
+def test_a_terminated_session_keeps_its_time_once_temporal_has_forgotten_it(stage, desk, noticed):
+    sessions, ledger = stage.sessions, Ledger(stage.sessions.store)
+    stage.run(ledger.begin(datetime.now(UTC)))
+    (session := stage.start(desk.agent(say("Done.")), keep_open=True)).idle()
+    terminate(stage, session)
+    stage.stop_worker()
+
+    async def notice():
+        await add_ended_sessions(sessions.client, ledger, datetime.now(UTC))
+        return (await sessions.cards.latest(session.id)).ended_at
+
+    ended = eventually(stage, notice) if noticed else session.entries()[-1].header.at
+
+    async def erase_on_both_sides(forgetful):
+        return [ids((await forgetful.erase(before=at, by="test")).sessions) for at in (ended, datetime.now(UTC))]
+
+    assert elsewhere(stage, erase_on_both_sides) == [[], [session.id]]
+    assert stage.run(sessions.cards.latest(session.id)).closed_at == ended
 
 
 def test_a_write_that_lands_during_an_erasure_is_deleted_at_its_end(stage, desk, monkeypatch):

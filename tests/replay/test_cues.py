@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from sojourn import Approval, File, Goal, Limits, Workspace
-from sojourn.testing import bash, call, say
-from tests.sessions.support import eventually
+from sojourn.testing import bash, call, say, together
+from tests.sessions.support import eventually, recorded
 from tests.upgrades.scenarios.props import DONE, REFUND, pages
 
 
@@ -43,9 +43,33 @@ def test_a_subagent_that_stops_early_reports_its_side_effects_again(stage, desk,
     session = stage.start(agent := desk.agent(delegate, lead_on, say("Twice."), subagents=[child]))
     if terminated:
         request = eventually(stage, lambda: anext(stage.sessions.inbox(), None))
+        recorded(stage, stage.session(request.session), "request")
         stage.run(stage.sessions.handle(request.session).terminate())
     assert session.result().reply == "It has been charged."
     assert replay(session, agent, recorded=False).outcome == "same"
+
+
+def test_a_message_at_rest_that_runs_into_a_limit_still_waits_for_the_turns_end(stage, desk, replay):
+    replies, limits = (say("One."), say("Two.")), Limits(tokens=15_000, on_limit="ask")
+    session = stage.start(desk.agent(together(*pages(3)), *replies, limits=limits), keep_open=True)
+    session.idle()
+    session.send("More." + " word" * 3_000)
+    session.pending()
+    stage.run(stage.sessions.set_limits(session.id, {"tokens": 1_000_000}))
+    session.idle(turns=2)
+    stage.run(stage.sessions.stop(session.id))
+    session.result()
+    replay(session, desk.agent(*pages(3), *replies, limits=limits), recorded=False)
+    assert ["More." in prompt.text for prompt in desk.model.prompts] == [False] * 4 + [True]
+
+
+def test_a_rewind_after_both_a_goal_check_and_a_drift_check(stage, desk, replay):
+    goal, verdicts = Goal("Read.", drift_every=1, rounds=5), ["Drift.", "Unmet.", "Drift.", True]
+    agent = desk.agent(*pages(1), say("One."), say("Two."), goal=goal, model={"verdicts": verdicts})
+    (session := stage.start(agent)).pending()
+    stage.run(stage.sessions.rewind(session.id, 0))
+    session.result()
+    assert replay(session, agent, recorded=True).outcome == "same"
 
 
 def test_a_rewind_that_stopped_a_subagent(stage, desk, replay):

@@ -1,6 +1,7 @@
 """Quotas on whole sessions. Virtual time begins at midnight UTC on the first of a month."""
 
 import asyncio
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -8,6 +9,7 @@ from sojourn import Agent, AppError, Approval, Limits, Price, Quota, Report, Too
 from sojourn.activities import queueing, quotas, step
 from sojourn.activities.slots import NotReady, SlotWriter
 from sojourn.activities.tool_call import CallAttempt
+from sojourn.journal.journal import Journal
 from sojourn.journal.pools import quota_balances
 from sojourn.testing import ScriptedModel, call, say, together
 
@@ -150,11 +152,35 @@ def test_a_queued_session_takes_operations_and_keeps_its_deadline(virtual, desk)
     queued(told), queued(paused), queued(stopped)
     paused.update("pause"), stopped.update("stop"), told.send("One more thing."), told.new_run()
     assert (stopped.result().stop_reason, late.result().stop_reason) == ("stopped", "time")
+    assert "It was queued. Waiting for room in the quota of 1 at work" in late.result().detail
     assert [balance.queued for balance in balances(virtual)] == [1]
     desk.release.set()
     assert first.result().finished and told.result().finished and "One more thing." in desk.prompt
     paused.update("resume")
     assert paused.result().finished and [balance.held for balance in balances(virtual)] == [0]
+
+
+def test_a_lowered_cap_holds_for_those_whom_the_keeper_has_not_reached(virtual, desk, monkeypatch):
+    monkeypatch.setattr(queueing, "PLANS_IN_A_SWEEP", 1)
+    before, after = (desk.agent(SHIP, DONE, quotas=[Quota(sessions=most, scope="agent")]) for most in (2, 1))
+    first, _, *waiting = [virtual.start(before, owner=owner) for owner in "abcd" if not virtual.sleep(1)]
+    queued(waiting[-1])
+    virtual.serve(after)
+    virtual.sleep(60)
+    first.update("stop")
+    virtual.sleep(60)
+    assert states(waiting) == ["queued"] * 2
+
+
+def test_the_keeper_reads_a_queued_sessions_window_once(virtual, desk, monkeypatch):
+    agent = desk.agent(SHIP, DONE, quotas=ONE_PLACE)
+    virtual.start(agent)
+    queued(virtual.start(agent))
+    virtual.sleep(60)
+    monkeypatch.setattr(Journal, "view", view := AsyncMock())
+    monkeypatch.setattr(queueing, "caps_for", caps_for := AsyncMock(wraps=quotas.caps_for))
+    virtual.sleep(60)
+    assert caps_for.await_count and not view.await_count
 
 
 def test_subagents_share_their_roots_place_and_are_bound_by_its_money(virtual, desk):

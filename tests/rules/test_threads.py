@@ -101,6 +101,7 @@ def test_a_thread_compacts_while_a_session_can_still_pay_for_that(virtual, desk,
     virtual.serve(desk.agent(DONE, limits=Limits(usd=usd), max_tokens=1_000))
     assert all(deliver(virtual, f"{number}. {FILLER}").result().finished for number in range(50))
     assert 1 <= desk.model.served["summary"] <= most
+    assert sum("600 words" in prompt.text for prompt in desk.model.prompts) == desk.model.served["summary"]
 
 
 def test_a_thread_that_hands_off_every_event_is_compacted_and_knows_how_each_went(virtual, desk):

@@ -257,8 +257,9 @@ async def test_an_edit_that_changes_nothing_is_not_taken_for_the_last_approval(b
     await press(page, "Edit first")
     await press(page, "ask the others again")
     await shows(page, "Nothing was changed.")
-    assert [decision.by for decision in events(session, "decision")] == ["controller"]
     session.deny(request)
+    session.result()
+    assert [decision.by for decision in events(session, "decision")] == ["controller", "test"]
 
 
 async def test_the_controls_follow_what_waits_for_a_worker(branch, page):

@@ -155,7 +155,9 @@ class Pool(Wire):
         had_turn = self.holds.pop(stake.journal.run, None)
         if stake.key in self.holds:
             return True
-        covered = had_turn is not None and stake.position is None and had_turn.amount >= stake.amount
+        # Its turn may have come under a cap that has since been lowered. Money is checked again at the call.
+        covers = had_turn and had_turn.amount >= stake.amount and had_turn.most_places <= stake.most_places
+        covered = covers and stake.position is None
         places = self._places()
         fits = not self.passed(stake, total(self.holds.values()) - stake.amount * (stake.group in places))
         if covered or stake.shares(places) or (fits and (had_turn or self._is_first(stake))):

@@ -43,6 +43,8 @@ class Card(Wire):
     closed_at: datetime | None = None
     stop_reason: str | None = None
     close_entry: int | None = None
+    ended_at: datetime | None = None
+    """When Temporal ended it, in place of a close."""
     erased_at: datetime | None = None
     erased_by: str | None = None
     erasing: bool | None = None
@@ -122,14 +124,14 @@ class Cards:
 
         await self._store.update(_key(journal), change)
 
-    async def mark_ended(self, journal: JournalId, stop_reason: str, counts: Counts) -> None:
+    async def mark_ended(self, journal: JournalId, at: datetime | None, stop_reason: str, counts: Counts) -> None:
         """By Temporal, which runs none of what a close does."""
 
         def change(data: bytes | None) -> bytes | None:
             card = parse_document(Card, _key(journal), data)
             if card is None or card.erased_at or card.closed_at:
                 return None
-            card.stop_reason, card.counts = stop_reason, counts
+            card.ended_at, card.stop_reason, card.counts = at, stop_reason, counts
             return card.encode()
 
         await self._store.update(_key(journal), change)

@@ -36,8 +36,8 @@ class Cue:
     at: datetime
     at_rest: bool
     """Whether it came after a turn had ended, and so waits for the replay's turn to end."""
-    after_check: Purpose | None
-    """Of the goal or of drift, if its step had one before it."""
+    after_checks: frozenset[Purpose]
+    """Those of the goal and of drift that its step had before it."""
     given: op.Operation | Notice | None
     """With None, only time passes."""
 
@@ -46,7 +46,7 @@ async def cues_of(source: Source, scratch: Store, *, recorded: bool) -> list[Cue
     cues: list[Cue] = []
     for step, entries in enumerate(source.steps):
         rests_from = _end_of_turn(entries)
-        checked: Purpose | None = None
+        checked = frozenset[Purpose]()
         for index, (previous, entry) in enumerate(pairwise(entries), 1):
             given = await _given(source, scratch, previous.event, entries[index:], recorded)
             if given or (isinstance(entry.event, Closed) and entry.event.stop_reason == "time"):
@@ -55,7 +55,8 @@ async def cues_of(source: Source, scratch: Store, *, recorded: bool) -> list[Cue
                 cues.append(Cue(step, entry.position, entry.header.at, at_rest, checked, given))
                 if isinstance(given, op.SendMessage | op.Rewind) and not at_rest:  # The work goes on at once.
                     rests_from = len(entries)
-            checked = entry.event.purpose if isinstance(entry.event, Judged) else checked
+            if isinstance(entry.event, Judged):
+                checked |= {entry.event.purpose}
     return cues
 
 
@@ -120,6 +121,6 @@ def _end_of_turn(entries: list[Entry]) -> int:
                 end = index
             case Judged(purpose="goal") | Requested(about="review") | Notice(topic="output" | "blocked" | "empty"):
                 end = len(entries)
-            case Requested(about="limit") if not end:  # The judge could not be paid.
-                end = len(entries)
+            case Requested(about="limit") if not end and all(each.event.kind != "message" for each in entries[:index]):
+                end = len(entries)  # The judge could not be paid.
     return end

@@ -84,7 +84,7 @@ class People:
             return False  # A longer turn is not to be blamed for what the stop kept it from.
         if cue.at_rest or cue.step != self.step:
             return cue.step < self.step
-        if cue.after_check and cue.after_check == work.check_due(state) and not state.people.requests:
+        if work.check_due(state) in cue.after_checks and not state.people.requests:
             return False
         return not any(self._began_before(cue, call) for call in state.work.calls if not (call.done or call.waiting))
 

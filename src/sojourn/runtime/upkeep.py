@@ -100,9 +100,8 @@ async def add_ended_sessions(client: Client, ledger: Ledger, until: datetime) ->
         if card := await cards.get(JournalId(session=run.id, run=described.raw_info.first_run_id)):
             await ledger.reconcile(card, closed_at=run.close_time)
             if run.status and not (card.closed_at or card.erased_at):
-                await cards.mark_ended(
-                    card.journal, stop_reason_for(run.status.name), await counts_of(ledger.store, card)
-                )
+                counts = await counts_of(ledger.store, card)
+                await cards.mark_ended(card.journal, run.close_time, stop_reason_for(run.status.name), counts)
         latest = until
 
     def reached(progress: Progress) -> None:

@@ -18,7 +18,7 @@ from sojourn.journal.cards import Card, Counts
 from sojourn.journal.counts import recounted
 from sojourn.sessions.audit import anchor_in_temporal
 from sojourn.sessions.backend import Backend, Run
-from sojourn.sessions.erasure_plan import Erasure, SessionSummary
+from sojourn.sessions.erasure_plan import Erasure, SessionSummary, closed_at
 from sojourn.sessions.runs import Runs
 from sojourn.sessions.statuses import status_of
 from sojourn.usage.ledger import Ledger
@@ -70,8 +70,8 @@ async def _write_tombstone(backend: Backend, card: Card, run: Run | None, by: st
         if status.state != "closed":
             raise Refused(f"Session {status.id} is open again; stop it, and erase once more.")
         card.stop_reason, card.counts = status.stop_reason, Counts.model_validate(status, from_attributes=True)
-    card.closed_at = card.closed_at or (run.close_time if run else None)  # A terminated session never set it.
-    await Ledger(backend.store).close_account(card, card.closed_at or datetime.now(UTC))
+    card.closed_at = await closed_at(backend, card)  # A terminated session never set it.
+    await Ledger(backend.store).close_account(card, card.closed_at)
     if run:
         card.anchor = await anchor_in_temporal(run)
     else:

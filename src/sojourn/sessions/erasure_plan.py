@@ -4,8 +4,6 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from temporalio.client import Client
-
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.inputs import JournalId
@@ -22,6 +20,8 @@ from sojourn.sessions.statuses import find_card, placeholder_card, status_of
 
 CutoffLike = datetime | timedelta | str
 
+RECHECKED = timedelta(days=7)
+"""How long after its erasure a session is still searched for content that a frozen worker wrote late."""
 _EVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -100,7 +100,7 @@ async def plan(
 
 async def _selected(backend: Backend, owner: str | None, before: datetime | None) -> AsyncIterator[Card]:
     async for card in _candidates(backend, owner):
-        if (before is None or await _closed_at(backend.client, card) < before) and await _has_content(backend, card):
+        if (before is None or await closed_at(backend, card) < before) and await _has_content(backend, card):
             yield card
 
 
@@ -109,11 +109,14 @@ async def _has_content(backend: Backend, card: Card) -> bool:
 
 
 async def _candidates(backend: Backend, owner: str | None) -> AsyncIterator[Card]:
-    """A tombstone names no owner, so any of them may be this one's."""
-    filed = set()
+    """A tombstone names no owner, so any recent one may be this one's."""
+    filed, recent = set(), datetime.now(UTC) - RECHECKED
     async for card in backend.cards.all():
         filed.add(card.journal.run)
-        if card.erased or owner in (None, card.owner):
+        if not card.erased:
+            if owner in (None, card.owner):
+                yield card
+        elif card.erased_at and card.erased_at > recent:
             yield card
     async for status in all_pages(lambda after: search(backend, owner=owner, after=after)):
         if status.run not in filed:
@@ -121,10 +124,16 @@ async def _candidates(backend: Backend, owner: str | None) -> AsyncIterator[Card
                 yield placeholder_card(backend, status)
 
 
-async def _closed_at(client: Client, card: Card) -> datetime:
-    """If it is open or nothing says, when it started."""
-    run = None if card.closed_at else await Runs(client, card.journal).latest()
-    return card.closed_at or (run.close_time if run else None) or card.started_at
+async def closed_at(backend: Backend, card: Card) -> datetime:
+    """If it is open, when it started. If it was terminated and forgotten with no worker up, when it last wrote."""
+    if known := card.closed_at or card.ended_at:
+        return known
+    if run := await Runs(backend.client, card.journal).latest():
+        return run.close_time or card.started_at
+    with suppress(Unreadable):
+        async for entry in stored.latest(backend.journal(card.journal), 0):
+            return entry.header.at
+    return card.started_at
 
 
 async def _with_descendants(

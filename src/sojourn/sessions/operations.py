@@ -11,8 +11,8 @@ from temporalio.exceptions import FailureError
 
 from sojourn.core import contracts
 from sojourn.core.entries import Unreadable
-from sojourn.core.errors import NotFound, Refused, SessionBusy, Unavailable
-from sojourn.core.held import Forecast, HeldSignal
+from sojourn.core.errors import NotFound, Refused, SessionBusy, SojournError
+from sojourn.core.held import Forecast
 from sojourn.core.history import FULL, HistorySize, has_room
 from sojourn.core.operations import (
     CLOSING,
@@ -42,8 +42,6 @@ from sojourn.sessions.backend import (
 from sojourn.sessions.statuses import forecast, journal_of, published, status_in, with_all_requests
 
 UPDATE_SECONDS = 10
-TASK_SECONDS = 12
-"""A little more than Temporal gives a worker for one workflow task."""
 
 
 class Closed(Refused):
@@ -161,23 +159,13 @@ async def _signal(backend: Backend, session: str, operation: Operation) -> None:
         if not end.origin.entries or operation.checkpoint > end.last_checkpoint:
             raise Refused(f"there is no checkpoint {operation.checkpoint}; `sojourn checkpoints` lists them")
     await handle(client, session).signal(operation.name, contracts.pack(operation))
+    with suppress(SojournError):  # Temporal has it. This only waits until the next check or status would see it.
+        await held.until_shown(client, session)
     if operation.request:
-        ahead = Forecast(status, await _signals_ahead_of(client, run, operation), datetime.now(UTC))
-        if not ahead.has(operation):
-            ahead.check(operation)
-    else:
-        with suppress(Unavailable):  # Temporal has it. The wait is only so that the next check or status sees it.
-            await _signals_ahead_of(client, run, operation)
-
-
-async def _signals_ahead_of(client: Client, run: Run, operation: Operation) -> list[HeldSignal]:
-    """While a dead worker's task has yet to time out, Temporal keeps new signals out of the history."""
-    for _ in range(4 * TASK_SECONDS):
         signals = await held.signals_since(client, run)
-        if len(ahead := list(takewhile(lambda signal: signal.payload != operation, signals))) < len(signals):
-            return ahead
-        await asyncio.sleep(0.25)
-    return []
+        earlier = list(takewhile(lambda signal: signal.payload != operation, signals))
+        if len(earlier) < len(signals) and not (ahead := Forecast(status, earlier, datetime.now(UTC))).has(operation):
+            ahead.check(operation)
 
 
 async def _closed(backend: Backend, status: Status) -> Closed:

@@ -25,6 +25,8 @@ def reach_limit(state: State, limit: str) -> None:
         "steps": f"The limit of {limits.steps or 0:,} steps was reached.",
         "time": f"The time limit of {spell(limits.time or timedelta())} was reached.",
     }[limit]
+    if limit == "time" and state.queued:
+        reason += f" It was queued. {state.queued}"
     if limits.on_limit == "stop":
         state.end(_STOP_REASONS[limit], reason)
     elif not (state.closing.ending or asking_for_more(state)):
