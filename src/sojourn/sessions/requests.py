@@ -51,13 +51,15 @@ async def find(journal: Journal, status: Status, id: str) -> RequestRecord | Non
     """None if it is neither pending nor in the journal."""
     if request := next((request for request in status.pending if request.id == id), None):
         return RequestRecord(await _whole(journal, request), is_pending=True)
-    record = await _recorded(journal, status, id)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(RECORDING_SECONDS):
-            while record and not record.decision and status.state != "closed":
-                await asyncio.sleep(0.1)
-                record = await _recorded(journal, status, id)
-    return record
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + RECORDING_SECONDS * (status.state != "closed")
+    while True:
+        # It may have been decided before even the asking was written.
+        is_behind = status.unrecorded and len(await stored.positions(journal, status.entries)) < status.unrecorded
+        record = await _recorded(journal, status, id)
+        if (record.decision if record else not is_behind) or clock() >= deadline:
+            return record
+        await asyncio.sleep(0.1)
 
 
 async def _recorded(journal: Journal, status: Status, id: str) -> RequestRecord | None:
