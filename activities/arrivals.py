@@ -37,7 +37,14 @@ async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) 
             return event
         ruling = "denied" if result.denial else "answered"
         return event.model_copy(
-            update={"ruling": ruling, "by": result.by, "at": result.at, "groups": None, "note": None}
+            update={
+                "ruling": ruling,
+                "by": result.by,
+                "at": result.at,
+                "groups": None,
+                "note": None,
+                "token": result.id,
+            }
         )
 
     view, redactor = writer.view, deployment.redactor

@@ -62,8 +62,11 @@ async def plan_batch(deployment: Deployment, store: Store, firing: Firing) -> Ba
         return BatchInput()
     if batch.id and await Cards(store).latest(batch.id):
         raise ApplicationError(f"The id {batch.id} is a session's; have {cron.name} give its batch another.")
-    await stored.save(firing.agent, batch, cron.actor)
-    return BatchInput(batch=BatchTask(id=batch.id or firing.id))
+    saving = asyncio.create_task(stored.save(firing.agent, batch, cron.actor))
+    with suppress(asyncio.CancelledError):  # After a stop too, only the workflow can close a batch that is saved.
+        await asyncio.shield(saving)
+    await saving
+    return BatchInput(batch=BatchTask(id=batch.id, firing=firing.id) if batch.id else BatchTask(id=firing.id))
 
 
 async def run_batch(deployment: Deployment, store: Store, task: BatchTask) -> Progress:
@@ -72,7 +75,7 @@ async def run_batch(deployment: Deployment, store: Store, task: BatchTask) -> Pr
         raise stored.missing()
     # A stint may have ended the batch, and been lost before it could say so.
     if not ((progress := await stored.progress()) and progress.over):
-        progress = await _Stint(store, stored, plan, task.progress, deployment.redactor).run()
+        progress = await _Stint(store, stored, plan, task, deployment.redactor).run()
     if progress.over:
         await stored.show(progress)
         await stored.delete_starts()
@@ -84,9 +87,9 @@ class _Stopped(Exception):
 
 
 class _Stint:
-    def __init__(self, store: Store, stored: StoredBatch, plan: Plan, progress: Progress, redactor: Redactor) -> None:
-        self._redactor = redactor
-        self._store, self._stored, self._plan, self._progress = store, stored, plan, progress
+    def __init__(self, store: Store, stored: StoredBatch, plan: Plan, task: BatchTask, redactor: Redactor) -> None:
+        self._redactor, self._firing = redactor, task.firing and StoredBatch(store, task.firing)
+        self._store, self._stored, self._plan, self._progress = store, stored, plan, task.progress
         self._client, self._members = activity.client(), Members(activity.client(), store, plan)
         self._attending: dict[int, asyncio.Task[Status | None]] = {}
         self._page: dict[int, Member] = {}
@@ -157,7 +160,7 @@ class _Stint:
             given, upload = self._page[number].input.model_copy(), self._page[number].upload
         if number == self._plan.starts:
             upload = await self._with_results(upload or Upload(text=given.message))
-        if by := await self._stored.stopped_by():
+        if by := await self._stored.stopped_by() or (self._firing and await self._firing.stopped_by()):
             raise _Stopped(by)
         if upload:
             given.message, given.upload = "", f"uploads/{fingerprint(self._plan.token, number, length=32)}"

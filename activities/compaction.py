@@ -10,11 +10,11 @@ from sojourn.core.window.summaries import after_summary
 from sojourn.core.window.transcript import BLOCK_TOKENS
 from sojourn.core.window.view import View
 
-from .deployed_tools import DeployedTools
+from .deployed_tools import DeployedTools, outdated_server_tools
 from .deployment import Deployment
 from .file_limits import FileLimits
 from .fullness import compaction_threshold, summary_words
-from .model_request import Prompt, ask_model, failed, fill_or_seal
+from .model_request import Prompt, ask_model, due_for_reopening, failed, fill_or_seal
 from .slots import SlotWriter
 
 SQUEEZES = (0.5, 0.15, 0.0)
@@ -31,6 +31,8 @@ async def summarise(deployment: Deployment, writer: SlotWriter, task: ModelTask)
 
 async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) -> Event:
     view, agent, redactor = writer.view, deployment.agent(writer.view.boundary.agent), deployment.redactor
+    if due := due_for_reopening(task, outdated_server_tools(deployment, view)):  # Their settings may be gone too.
+        return due
     limit = compaction_threshold(agent, task)
     # Before any money is spent, since listing the tools can fail.
     setup = None if task.seal else await DeployedTools(deployment, view.boundary).window_setup(view.brief.reports)

@@ -90,8 +90,8 @@ class Deployment:
         return list({hook if inspect.isroutine(hook) else id(hook): hook for hook in hooks}.values())
 
     def has_hooks(self, boundary: Boundary) -> bool | None:
-        """Unlike `hooks`, this does not need the agents, so a session whose agent is gone can still close."""
-        return any(agent.hooks for agent in self._served(boundary)) or None
+        """An agent that this worker does not serve may have some, on a worker that does."""
+        return any(agent is None or agent.hooks for agent in map(self.app.agents.get, boundary.lineage)) or None
 
     def has_quotas(self, boundary: Boundary) -> bool | None:
         """It runs none of the team's code."""

@@ -22,6 +22,7 @@ from sojourn.core.limits import Allowance, Spend
 from sojourn.core.pricing import Claim, Reservation, reserve
 from sojourn.core.text import clip
 from sojourn.core.window import messages, prompts
+from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 
 from . import quotas, telemetry
@@ -70,6 +71,13 @@ def failed(task: ModelTask, cause: Cause, detail: str, discarded: Response | Non
     return ModelFailed(purpose=task.purpose, model=model, failure=ModelFailure(cause=cause, detail=detail), spend=spend)
 
 
+def due_for_reopening(task: ModelTask, outdated: set[str]) -> ModelFailed | None:
+    """Not twice running, since the workers of a rollout may disagree."""
+    if not outdated or task.seal or "old_tools" in (task.tries or {}):
+        return None
+    return failed(task, "old_tools", clip(f"A deploy has changed {', '.join(sorted(outdated))}.", 1_000))
+
+
 async def fill_or_seal(
     deployment: Deployment, writer: SlotWriter, task: ModelTask, produce: Callable[[], Awaitable[Event]]
 ) -> Entry:
@@ -80,9 +88,15 @@ async def fill_or_seal(
         return await produce() if winner == SEALED and task.seal == "lost" else _as_claimed(task, winner)
 
     entry = await writer.fill(seal if task.seal else produce)
-    if deployment.has_pools(writer.view.boundary):
+    if deployment.has_pools(writer.view.boundary) or _was_queued(writer.view):
         await quotas.settle(deployment, writer, task, entry)
     return entry
+
+
+def _was_queued(view: View) -> bool:
+    """Money is then held for the call, even if this worker's code has no quota."""
+    events = (entry.event for entry in view.step or view.entries)
+    return any(isinstance(event, ModelFailed) and event.failure.cause == "quota" for event in events)
 
 
 def _as_claimed(task: ModelTask, winner: str) -> ModelFailed:

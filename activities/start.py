@@ -6,6 +6,7 @@ from functools import partial
 
 from sojourn.agent.agent import Agent
 from sojourn.agent.rules import DEFAULT_ROUNDS
+from sojourn.agent.triggers import is_a_trigger
 from sojourn.core.brief import Brief, Content, Message, Opening
 from sojourn.core.contracts import OpenReceipt, OpenTask, Profile
 from sojourn.core.entries import Unreadable
@@ -42,7 +43,7 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
     given, served, store = task.input, deployment.app.agents, writer.journal.store
     if (agent := served.get(given.agent)) is None:
         # Part-way through a deploy, a newer `serve` or worker may know it. And nobody would send this again.
-        may_come = given.event or (given.origin and given.origin.kind != "fork")
+        may_come = given.event or is_a_trigger(given.by) or (given.origin and given.origin.kind != "fork")
         kind = NotReady if may_come else Fatal
         raise kind(f"There is no agent {given.agent!r}; this worker serves {', '.join(sorted(served))}.")
     duplicate = not await Threads(store).take(given.event, task.slot.journal)

@@ -155,6 +155,7 @@ class ActionRunner:
                 id=action.id,
                 result_type=RawValue,
                 parent_close_policy=policies.ABANDON if action.outlives_parent else policies.REQUEST_CANCEL,
+                search_attributes=visibility.first_attributes(action.input),
                 static_summary=action.label,
             )
         except TemporalError as error:

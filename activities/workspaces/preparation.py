@@ -137,8 +137,9 @@ async def catch_up(deployment: Deployment, writer: SlotWriter) -> Notice | None:
         except Refused as problem:
             return Notice(topic="workspace", text=f"{problem} That will be tried again after your next reply.")
     changes.inputs = [each.blob for each in state.inputs] or None
-    text = prompts.inputs_saved(paths) if paths else f"This session now has a workspace, in {ROOT}."
-    return Notice(topic="workspace", text=text, changes=changes)
+    said = [] if state.snapshot else [f"This session now has a workspace, in {ROOT}. It has no files of earlier work."]
+    said += [prompts.inputs_saved(paths)] if paths else []
+    return Notice(topic="workspace", text=" ".join(said), changes=changes)
 
 
 async def _set_up(

@@ -3,7 +3,8 @@
 import pytest
 
 from sojourn import Agent, Limits, OutcomeUnknown, Price, Window, tool
-from sojourn.core.session.actions import StartChild
+from sojourn.core.contracts import RECORD
+from sojourn.core.session.actions import RunActivity, StartChild
 from sojourn.core.window.view import View, effects_so_far
 from sojourn.testing import Fault, ScriptedModel, call, say
 from tests.sessions.support import events
@@ -20,11 +21,35 @@ def answered_under(virtual, before, after, **options):
     return session
 
 
-def test_an_event_for_a_new_agent_waits_for_a_worker_that_serves_it(virtual, desk):
-    session = virtual.start_raw({"agent": "new", "message": "Hello.", "event": "e-1"}, desk.agent(DONE))
+@pytest.mark.parametrize("cause", [{"event": "e-1"}, {"by": "cron:nightly"}])
+def test_an_event_for_a_new_agent_waits_for_a_worker_that_serves_it(virtual, desk, cause):
+    session = virtual.start_raw({"agent": "new", "message": "Hello."} | cause, desk.agent(DONE))
     assert "There is no agent 'new'" in session.until(lambda status: status.state == "paused").detail
     virtual.serve(desk.agent(DONE, name="new"))
     assert session.result().finished and "Hello." in desk.prompt
+
+
+def test_hooks_hear_of_what_a_worker_without_their_agent_recorded(virtual, desk):
+    heard = []
+    new = desk.agent(QUESTION, name="new", hooks=[lambda event: heard.append(event.kind)])
+
+    def alternate(_, action):
+        if isinstance(action, RunActivity):
+            virtual.serve(desk.agent(DONE) if action.activity is RECORD else new)
+
+    virtual.temporal.observer.began = alternate
+    virtual.start(new).pending()
+    virtual.sleep(60)
+    assert "request" in heard
+
+
+def test_a_summary_is_not_sent_a_server_tool_that_a_deploy_has_removed(virtual, desk):
+    (session := virtual.start(desk.agent(QUESTION, tools=[SEARCH]))).pending()
+    virtual.serve(desk.agent(lambda _: DONE))
+    session.update("compact")
+    session.answer("Yes.")
+    assert session.result().compactions == 1
+    assert not any("web_search" in str(prompt.body["tools"]) for prompt in desk.model.prompts)
 
 
 def test_a_successor_waits_for_a_worker_that_serves_its_new_agent(virtual, desk):

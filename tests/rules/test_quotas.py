@@ -9,6 +9,7 @@ from sojourn import Agent, AppError, Approval, Limits, Price, Quota, Report, Too
 from sojourn.activities import queueing, quotas, step
 from sojourn.activities.slots import NotReady, SlotWriter
 from sojourn.activities.tool_call import CallAttempt
+from sojourn.core.contracts import CALL_MODEL
 from sojourn.journal.journal import Journal
 from sojourn.journal.pools import quota_balances
 from sojourn.testing import ScriptedModel, call, say, together
@@ -170,6 +171,22 @@ def test_a_lowered_cap_holds_for_those_whom_the_keeper_has_not_reached(virtual, 
     first.update("stop")
     virtual.sleep(60)
     assert states(waiting) == ["queued"] * 2
+
+
+def test_money_held_for_a_queued_call_is_given_back_by_a_worker_that_has_no_quota(virtual, desk):
+    agent = desk.agent(desk.held(QUESTION), quotas=[Quota(usd=0.15, per="month")], **CENTS)
+    virtual.start(agent)
+    virtual.until(desk.begun.is_set)
+    queued(second := virtual.start(agent))
+
+    def roll_back(workflow, action):
+        if workflow is second.workflow and getattr(action, "activity", None) is CALL_MODEL:
+            virtual.serve(desk.agent(QUESTION, **CENTS))
+
+    virtual.temporal.observer.began = roll_back
+    desk.release.set()
+    second.pending()
+    assert [balance.held for balance in balances(virtual)] == [0]
 
 
 def test_the_keeper_reads_a_queued_sessions_window_once(virtual, desk, monkeypatch):

@@ -7,11 +7,7 @@ import pytest
 from temporalio.common import SearchAttributeKey
 
 from sojourn import Approval, Later, Refused, tool
-from sojourn.activities import binding
-from sojourn.activities.records import record
 from sojourn.core import operations as op
-from sojourn.core.contracts import RECORD
-from sojourn.sessions import requests
 from sojourn.sessions.waiting import Waiting
 from sojourn.testing import call, say, together
 from tests.sessions.support import events, eventually
@@ -32,25 +28,6 @@ def inbox(stage, count):
         return len(found) == count and found
 
     return eventually(stage, look)
-
-
-def test_a_request_that_was_decided_before_it_was_journaled_is_found(stage, desk, monkeypatch):
-    looked, look = asyncio.Event(), requests._recorded
-
-    async def late_record(*arguments):
-        await looked.wait()
-        return await record(*arguments)
-
-    async def noted_look(*arguments):
-        found = await look(*arguments)
-        looked.set()
-        return found
-
-    monkeypatch.setitem(binding._WITH_A_SLOT, RECORD, late_record)
-    monkeypatch.setattr(requests, "_recorded", noted_look)
-    [request] = (session := stage.start(desk.agent(REFUND, say("Done.")))).pending()
-    session.deny(request, by="ann", groups=["finance"])
-    assert stage.run(stage.sessions.request(session.id, request.id)).decision.by == "ann"
 
 
 @pytest.mark.parametrize("has_worker", [True, False], ids=["a worker", "no worker"])

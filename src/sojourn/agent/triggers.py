@@ -168,3 +168,7 @@ class Sqs(EventTrigger):
             isinstance(self.queue_url, str) and re.fullmatch(r"https?://[^/\s]+/\S+", self.queue_url),
             f"{self.queue_url!r:.100} is not a queue's URL; give one like https://sqs.REGION.amazonaws.com/ACCOUNT/NAME",
         )
+
+
+def is_a_trigger(actor: str | None) -> bool:
+    return bool(actor and actor.startswith(tuple(f"{kind.__name__.lower()}:" for kind in (Cron, Webhook, Sqs))))

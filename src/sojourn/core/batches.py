@@ -41,6 +41,8 @@ class Firing(Wire):
 
 class BatchTask(Wire):
     id: str
+    firing: str | None = None
+    """The one that runs it, if it has an id of its own."""
     progress: Progress = Progress()
 
 

@@ -356,6 +356,7 @@ class Operated(Recorded):
     operation: str
     by: str | None = None
     limits: Limits | None = None
+    checkpoint: int | None = None
     token: str | None = None
 
 

@@ -65,6 +65,10 @@ class Forecast:
     def changes_grants(self) -> bool:
         return any(isinstance(each, op.Authorize) for each in self._taken)
 
+    @property
+    def rewinds(self) -> bool:
+        return any(isinstance(each, op.Rewind) for each in self._taken)
+
     def has(self, operation: op.Operation) -> bool:
         """Whether it is a repeat of one that is held."""
         return operation.known_as is not None and any(each.known_as == operation.known_as for each in self._taken)

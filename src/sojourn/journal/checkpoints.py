@@ -12,7 +12,7 @@ from datetime import datetime
 from sojourn.core import marks
 from sojourn.core.entries import Entry
 from sojourn.core.errors import NotFound
-from sojourn.core.events import Reopened, Replied, Returned
+from sojourn.core.events import Operated, Reopened, Replied, Returned
 from sojourn.core.inputs import Origin
 from sojourn.core.window.view import View
 from sojourn.core.wire import Wire
@@ -80,20 +80,25 @@ class End:
     last_checkpoint: int
     current_checkpoint: int
     """The last, or the one that the session has since been rewound to."""
+    is_rewinding: bool
+    """Whether that rewind has been asked for, and not yet carried out."""
 
 
 async def end_of(journal: Journal, known: int) -> End:
     """From its last steps. `known` is how many entries it should have at least, which shortens the listing."""
     last_steps = await _since_last_checkpoint(journal, known)
     finder, last, current, length = _Finder(), 0, 0, 0
-    window = last_steps[0].header.window if last_steps else 0
+    window, asked = last_steps[0].header.window if last_steps else 0, None
     for entry in last_steps:
         if checkpoint := finder.after(_mark(entry)):
             last = current = checkpoint.number
         elif isinstance(entry.event, Reopened) and entry.event.checkpoint is not None:
-            current = entry.event.checkpoint
+            current, asked = entry.event.checkpoint, None
+        elif isinstance(entry.event, Operated) and entry.event.checkpoint is not None:
+            asked = entry.event.checkpoint
         window, length = entry.position if entry.opens_window else window, entry.position + 1
-    return End(Origin(kind="fork", journal=journal.name, window=window, entries=length), finder.steps, last, current)
+    origin = Origin(kind="fork", journal=journal.name, window=window, entries=length)
+    return End(origin, finder.steps, last, current if asked is None else asked, is_rewinding=asked is not None)
 
 
 async def _since_last_checkpoint(journal: Journal, known: int) -> list[Entry]:

@@ -93,13 +93,12 @@ async def stop(backend: Backend, id: str, operation: Stop) -> bool:
     has_worker = await query(backend.client, id, _ANY_WORKER_ANSWERS) is not None
     try:
         with temporal_errors(id):
-            run = await handle(backend.client, id).describe()
             await handle(backend.client, id).signal(operation.name, contracts.pack(operation))
     except NotFound:
         left_open = await StoredBatch(backend.store, id).plan() and (await status(backend, id)).running
         raise Refused(f"The batch {id} has closed." + f" {_LEFT_OPEN}" * bool(left_open)) from None
     with suppress(StoreUnavailable):  # The signal alone stops it, a moment later.
-        await StoredBatch(backend.store, _batch_of(run)).stop(operation.by or NOBODY)
+        await StoredBatch(backend.store, id).stop(operation.by or NOBODY)
     return has_worker
 
 
@@ -115,11 +114,6 @@ async def _workflow(backend: Backend, id: str) -> Run | None:
     return None
 
 
-def _batch_of(run: Run) -> str:
-    """A firing runs a batch that has an id of its own as its child."""
-    return next((child.workflow_id for child in run.raw_description.pending_children if child.run_id), run.id)
-
-
 async def _plan_of(backend: Backend, id: str) -> Plan:
     if plan := await StoredBatch(backend.store, id).plan():
         return plan
@@ -130,8 +124,8 @@ async def _plan_of(backend: Backend, id: str) -> Plan:
 
 async def _account_of(backend: Backend, firing: Run) -> str:
     """Of one that has no batch under its own id."""
-    if (batch := _batch_of(firing)) != firing.id:
-        return f"Ask for its batch, {batch}."
+    for child in firing.raw_description.pending_children:
+        return f"Ask for its batch, {child.workflow_id}."
     if not firing.close_time:
         failure = next((each.last_failure.message for each in firing.raw_description.pending_activities), "")
         return f"It will be tried again. {line(failure, 1_000)}" if failure else "Its function has yet to give a batch."

@@ -46,6 +46,7 @@ from sojourn.sessions import (
     erasure,
     erasure_plan,
     family,
+    forks,
     inbox,
     index,
     operations,
@@ -168,7 +169,7 @@ class Sessions:
         fork = starts.new_id(source.agent, token) if id is None else session_id(id)
 
         async def launch() -> None:
-            origin = await starts.fork_origin(self, source, at, before, clean)
+            origin = await forks.origin(self, source, at, before, clean)
             async with uploaded_if_large(self, source.agent, message, files) as (text, upload):
                 first = {"origin": origin, "message": text, "upload": upload}
                 await starts.launch(self, fork, parse(SessionInput, given | first), token=token)

@@ -18,6 +18,7 @@ from sojourn.core.status import Status
 from sojourn.core.text import without_callbacks
 from sojourn.core.window import prompts
 from sojourn.core.wire import Name, Wire, parse
+from sojourn.journal import stored
 from sojourn.journal.mailbox import Address, Mailbox, Result
 from sojourn.journal.result_keys import Completion, ResultKey
 from sojourn.sessions.backend import Backend, describe, handle, temporal_errors
@@ -55,7 +56,7 @@ async def decide(backend: Backend, status: Status, decision: Answer | Deny) -> N
 async def settle(backend: Backend, status: Status, request: str, result: Result) -> None:
     """Raises Refused unless the result is the one that stands."""
     journal = await journal_of(backend, status)
-    async for entry in journal.scan(status.window):
+    async for entry in stored.entries(journal, status.window):
         for call in entry.event.calls if isinstance(entry.event, Replied) else ():
             if (address := Address.of(journal.name, entry, call["id"])).request == request:
                 if (await deliver(backend, address, result)).outcome == "duplicate":

@@ -93,7 +93,7 @@ async def _open_successor(backend: Backend, latest: _LatestSession | None) -> _L
     """The session that has the conversation now, if this one has closed by handing it off."""
     while latest and not latest.open_run and latest.successor:
         before, latest = latest, await _latest_session(backend, latest.successor)
-        # It has no owner until it has opened. And if it has been erased, its id may be another owner's.
+        # Under format 1 it has no owner until it has opened. If it was erased, its id may be another owner's.
         is_child = latest and latest.open_run and latest.open_run.parent_id == before.journal.session
         if not latest or not (is_child or latest.owner == before.owner):
             return None

@@ -39,7 +39,7 @@ from sojourn.sessions.backend import (
     query_status,
     temporal_errors,
 )
-from sojourn.sessions.statuses import forecast, journal_of, published, status_in, with_all_requests
+from sojourn.sessions.statuses import behind, forecast, journal_of, published, status_in, with_all_requests
 
 UPDATE_SECONDS = 10
 
@@ -101,6 +101,8 @@ async def _after_refusal(backend: Backend, session: str, operation: Operation, p
         how = expired if decided.ruling == "expired" else f"was already {account(decided)}"
         said = [f"Request {decided.request} {how}.", decided.reason, str(problem) * isinstance(problem, Closed)]
         raise type(problem)(" ".join(filter(None, said)))
+    if operation.token and record and not record.is_pending and status.state != "closed":
+        raise behind(status)  # The decision that it has yet to record may be this one.
     raise problem
 
 

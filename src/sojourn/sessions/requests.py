@@ -12,7 +12,7 @@ from sojourn.journal.journal import Journal
 from sojourn.journal.restore import as_pending, restore_requests
 from sojourn.sessions.backend import Backend
 from sojourn.sessions.outcomes import Outcome, outcome_of
-from sojourn.sessions.statuses import status_of
+from sojourn.sessions.statuses import behind, status_of
 from sojourn.sessions.thread import Thread
 
 RECORDING_SECONDS = 10
@@ -52,13 +52,17 @@ async def find(journal: Journal, status: Status, id: str) -> RequestRecord | Non
     if request := next((request for request in status.pending if request.id == id), None):
         return RequestRecord(await _whole(journal, request), is_pending=True)
     clock = asyncio.get_running_loop().time
-    deadline = clock() + RECORDING_SECONDS * (status.state != "closed")
+    deadline = clock() + RECORDING_SECONDS
     while True:
         # It may have been decided before even the asking was written.
-        is_behind = status.unrecorded and len(await stored.positions(journal, status.entries)) < status.unrecorded
+        is_behind = status.entries and len(await stored.positions(journal, status.entries)) < status.unrecorded
         record = await _recorded(journal, status, id)
-        if (record.decision if record else not is_behind) or clock() >= deadline:
+        if status.state == "closed" or (record.decision if record else not is_behind):
             return record
+        if clock() >= deadline:
+            if record:
+                return record
+            raise behind(status)
         await asyncio.sleep(0.1)
 
 

@@ -1,6 +1,5 @@
-"""Starting a session, from nothing or from another's checkpoint."""
+"""Starting a session, once."""
 
-import asyncio
 import re
 import secrets
 from collections.abc import Awaitable, Callable
@@ -14,14 +13,11 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from sojourn.agent import chat_ids
 from sojourn.core import contracts, visibility
 from sojourn.core.errors import NotFound, Refused
-from sojourn.core.inputs import WORKFLOW_TYPE, JournalId, Origin, SessionInput
-from sojourn.core.status import Status
+from sojourn.core.inputs import WORKFLOW_TYPE, JournalId, SessionInput
 from sojourn.core.text import label
 from sojourn.journal.cards import Cards
-from sojourn.journal.checkpoints import end_of
 from sojourn.runtime.attributes import register_search_attributes
-from sojourn.sessions.backend import Backend, describe, query_status, temporal_errors
-from sojourn.sessions.statuses import forecast
+from sojourn.sessions.backend import Backend, describe, temporal_errors
 
 TOKEN_MEMO = "sojourn_token"
 
@@ -31,35 +27,6 @@ _registered: WeakSet[Client] = WeakSet()
 
 class AlreadyStarted(Refused):
     """A session has, or once had, that id."""
-
-
-async def fork_origin(backend: Backend, source: Status, at: int | None, before: int | None, clean: bool) -> Origin:
-    """With no checkpoint, a closed session is taken from its very end, unanswered messages included."""
-    if at is not None and before is not None:
-        raise Refused("A fork starts at a checkpoint or before a step; give one of `at` and `before`.")
-    if source.state != "closed":
-        await _until_grants_are_recorded(backend, source.id)
-    end = await end_of(backend.journal(source.journal), source.entries)
-    if not end.origin.entries and source.entries:
-        raise backend.journal(source.journal).missing(0)
-    if not end.origin.entries:
-        raise NotFound(f"Session {source.id} has not begun, so it has no checkpoint to fork from.")
-    if at is not None and not 0 <= at <= end.last_checkpoint:
-        raise NotFound(f"Session {source.id} has no checkpoint {at}; they run from 0 to {end.last_checkpoint}.")
-    if before is not None:
-        if not 1 <= before <= end.steps:
-            raise NotFound(f"Session {source.id} has no step {before}; it has taken {end.steps}.")
-        at = before - 1
-    checkpoint = at if at is not None or source.state == "closed" else end.current_checkpoint
-    return end.origin.model_copy(update={"checkpoint": checkpoint, "before": before, "clean": clean})
-
-
-async def _until_grants_are_recorded(backend: Backend, session: str) -> None:
-    """A fork reads them from the journal."""
-    while (live := await query_status(backend.client, session)) and live.unrecorded:  # noqa: ASYNC110
-        await asyncio.sleep(0.05)
-    if live is None and (await forecast(backend, session)).changes_grants:
-        raise Refused(f"Session {session} has new grants that no worker has recorded; start one, and then fork it.")
 
 
 async def once(backend: Backend, session: str, token: str | None, start: Callable[[], Awaitable[object]]) -> str:

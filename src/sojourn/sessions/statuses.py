@@ -8,7 +8,7 @@ from temporalio.common import RawValue
 
 from sojourn.core import contracts, visibility
 from sojourn.core.entries import Unreadable
-from sojourn.core.errors import NotFound, SojournError
+from sojourn.core.errors import NotFound, SessionBusy, SojournError
 from sojourn.core.held import Forecast
 from sojourn.core.status import CUT_SHORT, Pending, Status, cut_short, stop_reason_for
 from sojourn.core.text import clean, line
@@ -37,6 +37,10 @@ async def forecast(backend: Backend, session: str) -> Forecast:
     """The published status with all its requests, and the operations that wait for a worker."""
     status = await published(backend, session, run := await describe(backend.client, session))
     return await held.forecast(backend.client, run, await with_all_requests(backend, status))
+
+
+def behind(status: Status) -> SessionBusy:
+    return SessionBusy(f"Session {status.id} has changes that it has yet to record; try again later.")
 
 
 async def pending_now(backend: Backend, session: str, ids: Collection[str]) -> list[Pending]:

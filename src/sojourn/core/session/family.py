@@ -183,7 +183,8 @@ def _start(state: State, call: Call, kind: Literal["delegate", "handoff"], bound
         place=state.place if standing and standing.needs_place else None,
     )
     keep_open = state.session.keep_open if kind == "handoff" else None
-    return SessionInput(agent=call.agent, origin=origin, keep_open=keep_open), label(f"{kind} · {call.agent}")
+    given = SessionInput(agent=call.agent, owner=state.session.owner, origin=origin, keep_open=keep_open)
+    return given, label(f"{kind} · {call.agent}")
 
 
 def _could_not_start(state: State, call: Call, failed: Failed) -> None:

@@ -27,7 +27,7 @@ from sojourn.core.session.state import Job, State
 from sojourn.core.wire import Wire
 
 TRIES_TO_OPEN = 30
-"""About a day of them. A session that has not opened does not yet know its own time limit."""
+"""About half a day of them. A session that has not opened does not yet know its own time limit."""
 TRIES_TO_CLOSE = 10
 """A second or two apart. After that, a stop, a cancel or the deadline closes the session without its journal."""
 LONGEST_WAIT, URGENT_WAIT = timedelta(hours=1), timedelta(seconds=2)

@@ -129,6 +129,8 @@ def apply(state: State, operation: Operation) -> None:
             limits = operation.limits if isinstance(operation, SetLimits) else None
             if state.run.format_1 or not _is_repeat(state, operation):
                 operated = Operated(operation=operation.name, by=operation.by, limits=limits, token=operation.token)
+                if isinstance(operation, Rewind) and not state.run.format_1:
+                    operated.checkpoint = operation.checkpoint
                 state.journal.outbox.append(operated)
             _steer(state, operation)
     _relay(state, operation)

@@ -55,7 +55,7 @@ def status_of(state: State, *, closed: bool = False) -> Status:
         successor=family.successor,
         suspects=state.closing.suspects,
         entries=chain.settled,
-        unrecorded=len(state.journal.outbox) if profile else 0,
+        unrecorded=len(state.journal.outbox) if profile or not ending else 0,
         audit_head=chain.head,
     ).within_deadline()
 

@@ -1,0 +1,65 @@
+"""Choosing where a fork starts, once the journal has all that its source has acknowledged."""
+
+import asyncio
+from contextlib import suppress
+
+from sojourn.core.contracts import CLOSE_SESSION, RECORD
+from sojourn.core.errors import NotFound, Refused
+from sojourn.core.inputs import Origin
+from sojourn.core.status import Status
+from sojourn.journal.checkpoints import end_of
+from sojourn.sessions.backend import Backend, describe, query_status
+from sojourn.sessions.statuses import behind, forecast
+
+CATCH_UP_SECONDS = 30
+
+
+async def origin(backend: Backend, source: Status, at: int | None, before: int | None, clean: bool) -> Origin:
+    """With no checkpoint, one that will do no more work is taken from its very end, unanswered messages included."""
+    if at is not None and before is not None:
+        raise Refused("A fork starts at a checkpoint or before a step; give one of `at` and `before`.")
+    latest = source = await _caught_up(backend, source)
+    with suppress(NotFound):  # The grants are those of the last successor.
+        while latest.successor:
+            latest = await _caught_up(backend, (await forecast(backend, latest.successor)).status)
+    end = await end_of(backend.journal(source.journal), source.entries)
+    if not end.origin.entries and source.entries:
+        raise backend.journal(source.journal).missing(0)
+    if not end.origin.entries:
+        raise NotFound(f"Session {source.id} has not begun, so it has no checkpoint to fork from.")
+    if at is not None and not 0 <= at <= end.last_checkpoint:
+        raise NotFound(f"Session {source.id} has no checkpoint {at}; they run from 0 to {end.last_checkpoint}.")
+    if before is not None:
+        if not 1 <= before <= end.steps:
+            raise NotFound(f"Session {source.id} has no step {before}; it has taken {end.steps}.")
+        at = before - 1
+    if at is None and (end.is_rewinding or not (source.state == "closed" or source.closing)):
+        at = end.current_checkpoint
+    return end.origin.model_copy(update={"checkpoint": at, "before": before, "clean": clean})
+
+
+async def _caught_up(backend: Backend, status: Status) -> Status:
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + CATCH_UP_SECONDS
+    while status.state != "closed":
+        if (live := await query_status(backend.client, status.id)) is None:
+            return await _without_a_worker(backend, status.id)
+        if live.run != status.run:  # It has closed, and its id has passed to the next session of its thread.
+            return status.model_copy(update={"closing": True})
+        if not live.unrecorded or live.state == "closed":
+            return live
+        if clock() >= deadline:
+            raise behind(status)
+        await asyncio.sleep(0.05)
+    return status
+
+
+async def _without_a_worker(backend: Backend, session: str) -> Status:
+    """The session may have taken a change, and been about to write it when its worker left."""
+    ahead, run = await forecast(backend, session), await describe(backend.client, session)
+    due = {each.activity_type.name for each in run.raw_description.pending_activities} if run else set()
+    if ahead.changes_grants or ahead.rewinds or (ahead.stop and ahead.messages) or RECORD.name in due:
+        what = "new grants" if ahead.changes_grants else "changes"
+        raise Refused(f"Session {session} has {what} that no worker has recorded; start one, and then fork it.")
+    status = ahead.status
+    return status.model_copy(update={"closing": True}) if ahead.stop or CLOSE_SESSION.name in due else status

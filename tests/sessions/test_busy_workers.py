@@ -1,0 +1,122 @@
+"""An operation straight after another, while the first is acknowledged and its activity still waits for a worker."""
+
+import asyncio
+
+import pytest
+
+from sojourn import Later, Refused, tool
+from sojourn.activities import binding
+from sojourn.core import operations as op
+from sojourn.core.contracts import CLOSE_SESSION, OPEN_SESSION, RECORD
+from sojourn.core.errors import SessionBusy
+from sojourn.sessions import forks, requests
+from sojourn.testing import call, say
+from tests.sessions.support import recorded
+
+DONE, REFUND, JOB = say("Done."), call("refund", order_id="A", amount=249), call("job")
+HANDOFF = call("handoff", agent="next", task="Yours.")
+
+
+@tool
+def job() -> Later:
+    return Later()
+
+
+@pytest.fixture
+def held(stage, monkeypatch):
+    """The activities that may not begin, each with what its task must contain."""
+    held, run = {}, binding.run
+
+    async def gated(deployment, declared, task, *rest):
+        while declared in held and held[declared] in task:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        return await run(deployment, declared, task, *rest)
+
+    monkeypatch.setattr(binding, "run", gated)
+    yield held
+    held.clear()
+
+
+def forked(stage, session, **options):
+    (fork := stage.session(stage.run(stage.sessions.fork(session.id, **options)))).result()
+    return fork.entries()[0].event
+
+
+@pytest.mark.parametrize("hands_off", [False, True])
+def test_a_fork_waits_for_a_change_of_grants(stage, desk, held, hands_off, monkeypatch):
+    agent = desk.agent(*[HANDOFF] * hands_off, DONE, DONE, handoffs=[desk.agent(DONE, name="next")])
+    source = stage.start(agent, grants=[{"tool": "charge"}], keep_open=True)
+    (holder := stage.session(source.result().successor) if hands_off else source).idle()
+    held[RECORD] = b""
+    stage.run(stage.sessions.authorize(holder.id, []))
+    with monkeypatch.context() as briefly, pytest.raises(SessionBusy, match="yet to record"):
+        briefly.setattr(forks, "CATCH_UP_SECONDS", 0)
+        forked(stage, source)
+    held.clear()
+    assert forked(stage, source).opening.brief.boundary.grants == []
+
+
+def test_a_fork_is_refused_if_the_worker_left_before_recording_a_change(stage, desk, held):
+    (session := stage.start(desk.agent(DONE), keep_open=True)).idle()
+    held[RECORD] = b""
+    stage.run(stage.sessions.authorize(session.id, []))
+    stage.stop_worker()
+    with pytest.raises(Refused, match="that no worker has recorded"):
+        forked(stage, session)
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_fork_follows_a_rewind_that_a_pause_holds_back(stage, desk, stopped):
+    (session := stage.start(desk.agent(lambda _: DONE), keep_open=True)).idle()
+    session.send("A wrong turn.")
+    session.idle(turns=2)
+    stage.run(stage.sessions.pause(session.id))
+    stage.run(stage.sessions.rewind(session.id, 1))
+    if stopped:
+        stage.run(stage.sessions.stop(session.id))
+        session.result()
+    assert forked(stage, session).origin.checkpoint == 1 and "A wrong turn." not in desk.prompt
+
+
+def test_a_fork_of_a_closing_session_has_its_unanswered_message(stage, desk, held):
+    (session := stage.start(desk.agent(lambda _: DONE), keep_open=True)).idle()
+    held[CLOSE_SESSION] = b'"stopped"'
+    stage.run(stage.sessions.pause(session.id))
+    session.send("Use the new address.")
+    stage.run(stage.sessions.stop(session.id))
+    assert forked(stage, session).origin.checkpoint is None and "Use the new address." in desk.prompt
+
+
+def test_a_successor_has_its_owner_before_it_opens(stage, desk, held):
+    held[OPEN_SESSION] = b'"handoff"'
+    first = stage.start(desk.agent(HANDOFF, handoffs=[desk.agent(DONE, name="next")]), owner="acme").result()
+    successor = stage.run(stage.sessions.published(first.successor))
+    assert (successor.agent, successor.owner, successor.entries) == ("next", "acme", 0)
+
+
+def test_a_request_that_is_decided_before_it_is_journaled_is_not_said_to_be_missing(stage, desk, held, monkeypatch):
+    held[RECORD] = b""
+    [request] = (session := stage.start(desk.agent(REFUND, DONE))).pending()
+    session.deny(request, by="finance")
+    with monkeypatch.context() as briefly, pytest.raises(SessionBusy, match="yet to record"):
+        briefly.setattr(requests, "RECORDING_SECONDS", 0)
+        stage.run(stage.sessions.request(session.id, request.id))
+    held.clear()
+    assert stage.run(stage.sessions.request(session.id, request.id)).decision.by == "finance"
+
+
+def test_an_event_is_answered_past_a_gap_in_the_journal_and_a_repeat_is_harmless(stage, desk, held):
+    held |= {OPEN_SESSION: b"", RECORD: b""}
+    session = stage.start(desk.agent(JOB, DONE, tools=[job]))
+    stage.run(stage.sessions.set_limits(session.id, {"steps": 50}))
+    del held[OPEN_SESSION]
+    [request] = session.pending()
+
+    def answer():
+        stage.run(stage.sessions.operate(session.id, op.Answer, id=request.id, text="42", by="ann", token="t"))
+
+    answer()
+    held.clear()
+    [decision] = recorded(stage, session, "decision")
+    answer()
+    assert decision.token and session.result().finished and desk.model.result(0).text == "42"
