@@ -9,12 +9,13 @@ from sojourn.core.window import messages, openings, prompts
 from sojourn.core.window.summaries import after_summary
 from sojourn.core.window.transcript import BLOCK_TOKENS
 from sojourn.core.window.view import View
+from sojourn.core.wire import Json
 
 from .deployed_tools import DeployedTools, outdated_server_tools
 from .deployment import Deployment
 from .file_limits import FileLimits
 from .fullness import compaction_threshold, summary_words
-from .model_request import Prompt, ask_model, due_for_reopening, failed, fill_or_seal
+from .model_request import Prompt, ask_model, failed, fill_or_seal
 from .slots import SlotWriter
 
 SQUEEZES = (0.5, 0.15, 0.0)
@@ -31,14 +32,12 @@ async def summarise(deployment: Deployment, writer: SlotWriter, task: ModelTask)
 
 async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) -> Event:
     view, agent, redactor = writer.view, deployment.agent(writer.view.boundary.agent), deployment.redactor
-    if due := due_for_reopening(task, outdated_server_tools(deployment, view)):  # Their settings may be gone too.
-        return due
     limit = compaction_threshold(agent, task)
     # Before any money is spent, since listing the tools can fail.
     setup = None if task.seal else await DeployedTools(deployment, view.boundary).window_setup(view.brief.reports)
     memory = await deployment.memory_parts(writer.journal.store, setup.rules) if setup else []
     memory = [part for part in memory if size(part[0]) <= limit // 2]  # The model can list it, if there is no room.
-    prompt = _prompt(view, task, summary_words(agent, view, task))
+    prompt = _prompt(view, task, summary_words(agent, view, task), outdated_server_tools(deployment, view))
     if trimmed := await FileLimits.of(deployment, agent.name).trimmed(view, prompt.messages):
         prompt = replace(prompt, messages=trimmed)
     response = await ask_model(deployment, writer, task, prompt)
@@ -58,7 +57,7 @@ async def _summary(deployment: Deployment, writer: SlotWriter, task: ModelTask) 
     )
 
 
-def _prompt(view: View, task: ModelTask, words: int) -> Prompt:
+def _prompt(view: View, task: ModelTask, words: int, outdated: list[Json]) -> Prompt:
     """The window as it stands, so that it is read from the cache, unless something has to be left out."""
     tries = task.tries or {}
     transcript = view.to_append_to("sensitive")
@@ -69,12 +68,15 @@ def _prompt(view: View, task: ModelTask, words: int) -> Prompt:
         tokens = min(tokens + BLOCK_TOKENS * len(earlier), fixed + size(to_json(earlier)))
     elif transcript.withheld:
         earlier = messages.without_thinking(earlier)
+    if outdated:  # The settings that they need may have gone with them.
+        earlier = messages.without_thinking(messages.without_references(earlier))
+    tools = [tool for tool in view.opening.tools if tool not in outdated]
     instruction = prompts.write_summary(words, view.boundary.rules)
     return Prompt(
         view.opening.system,
         [*earlier, messages.user(instruction)],
         tokens + size(instruction) + BLOCK_TOKENS,
-        view.opening.tools,
+        tools,
         # Forbidding calls loses the cache, so it waits until the model has ignored the instruction.
-        {"tool_choice": {"type": "none"}} if tries.get("garbled") and view.opening.tools else {},
+        {"tool_choice": {"type": "none"}} if tries.get("garbled") and tools else {},
     )

@@ -131,25 +131,26 @@ class DeployedTools:
         return tools
 
 
-def outdated_tools(deployment: Deployment, view: View) -> set[str]:
+def outdated_tools(deployment: Deployment, view: View) -> list[str]:
     """Those that a call has found changed, and those that no call could find so.
 
     The API runs a server tool itself, and the model cannot call the tools of a workspace that it is not offered.
     """
     agent, rules = deployment.agent(view.boundary.agent), view.boundary.rules
     names = {result.tool for result in view.in_step(Returned) if result.outdated}
+    names |= {str(tool.get("name", tool["type"])) for tool in outdated_server_tools(deployment, view)}
     if deployment.runs_workspace(agent) and not rules.workspace:
         names |= {Bash.name, Editor.name}
-    return names | outdated_server_tools(deployment, view)
+    return sorted(names)
 
 
-def outdated_server_tools(deployment: Deployment, view: View) -> set[str]:
+def outdated_server_tools(deployment: Deployment, view: View) -> list[Json]:
     agent, rules = deployment.agent(view.boundary.agent), view.boundary.rules
     ours = {*rules.tools, *([MemoryTool.name] if rules.memory else [])}
     if not (offered := [tool for tool in view.opening.tools if "type" in tool and tool.get("name") not in ours]):
-        return set()
+        return []
     declared = [_loaded(deployment.redactor.json(tool)) for tool in agent.tools if isinstance(tool, dict)]
-    return {str(tool.get("name", tool["type"])) for tool in offered if _loaded(tool) not in declared}
+    return [tool for tool in offered if _loaded(tool) not in declared]
 
 
 def _built_ins(agent: Agent, boundary: Boundary) -> list[BaseTool]:

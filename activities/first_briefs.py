@@ -99,6 +99,8 @@ def from_checkpoint(
         parts.append((prompts.section("notice", prompts.new_goal(goal)), None))
     brief.boundary.goal = goal
     brief.sources = [] if origin.clean else [Source(journal=origin.journal, entries=then.entries), *brief.sources]
+    if origin.with_unread and not origin.clean:
+        parts += openings.take_unread(brief, source)
     if message:
         brief.unanswered, brief.unseen = [*brief.unanswered, message], brief.unseen + 1
     rules = Rules(omitted=agent.omitted_built_ins) if origin.clean else brief.boundary.rules

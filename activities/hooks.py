@@ -23,7 +23,7 @@ from sojourn.journal.restore import restore
 from .app_code import RULE_SECONDS, call_app
 from .deployment import Deployment
 from .outputs import output_in
-from .slots import SlotWriter
+from .slots import NotReady, SlotWriter
 from .window_cache import CachedJournal
 
 
@@ -72,8 +72,12 @@ async def notify_hooks(deployment: Deployment, writer: SlotWriter, task: NotifyT
     status = deployment.redactor.status(await restore(journal, task.status))
     details = {"status": status} | await _details(deployment, journal, writer.view, entry, status)
     writer.move_past(entry)
+    try:
+        hooks = Hooks(deployment, journal.name.run, writer.boundary)
+    except NotReady as problem:  # It counts as a hook that fails, so an agent that is gone cannot bar the close.
+        raise ApplicationError(str(problem)) from None
     # A copy, so that a hook cannot change what the cache holds.
-    if not await Hooks(deployment, journal.name.run, writer.boundary).notify(id=entry.link[:32], **deepcopy(details)):
+    if not await hooks.notify(id=entry.link[:32], **deepcopy(details)):
         raise ApplicationError("A hook failed; the worker's log has the cause.")
     return Wire()
 

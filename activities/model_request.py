@@ -71,13 +71,6 @@ def failed(task: ModelTask, cause: Cause, detail: str, discarded: Response | Non
     return ModelFailed(purpose=task.purpose, model=model, failure=ModelFailure(cause=cause, detail=detail), spend=spend)
 
 
-def due_for_reopening(task: ModelTask, outdated: set[str]) -> ModelFailed | None:
-    """Not twice running, since the workers of a rollout may disagree."""
-    if not outdated or task.seal or "old_tools" in (task.tries or {}):
-        return None
-    return failed(task, "old_tools", clip(f"A deploy has changed {', '.join(sorted(outdated))}.", 1_000))
-
-
 async def fill_or_seal(
     deployment: Deployment, writer: SlotWriter, task: ModelTask, produce: Callable[[], Awaitable[Event]]
 ) -> Entry:

@@ -4,7 +4,7 @@ from functools import partial
 
 from sojourn.core.contracts import Receipt, ReopenTask
 from sojourn.core.events import Reopened
-from sojourn.core.window import messages, openings, prompts
+from sojourn.core.window import messages, openings
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 from sojourn.journal.checkpoints import at_checkpoint
@@ -42,10 +42,5 @@ async def _reopened(deployment: Deployment, journal: Journal, now: View, task: R
         return Reopened(without=task.without, opening=openings.copied(now, now.brief, edited=edited))
     then = await at_checkpoint(journal, task.checkpoint, task.slot.position)
     brief, parts = openings.gone_back(then.view, now, "rewound")
-    # Messages that the model has yet to read come along, unless the checkpoint already has them.
-    had = {said.id for said in brief.unanswered}
-    unread = [said for said in now.brief.unread if said.id not in had]
-    brief.unanswered, brief.unseen = [*brief.unanswered, *unread], brief.unseen + len(unread)
-    parts += [(prompts.message(said, brief.boundary.rules), said.content) for said in unread]
-    brief.await_inputs(each for said in unread for each in said.content.inputs or ())
+    parts += openings.take_unread(brief, now)
     return Reopened(checkpoint=task.checkpoint, opening=openings.copied(then.view, brief, parts))

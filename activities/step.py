@@ -42,7 +42,7 @@ from .fallback import choose
 from .file_limits import FileLimits
 from .fullness import due_for_compaction
 from .hooks import Hooks
-from .model_request import Prompt, Response, ask_model, due_for_reopening, failed, fill_or_seal, reservation_for
+from .model_request import Prompt, Response, ask_model, failed, fill_or_seal, reservation_for
 from .outputs import output_in
 from .slots import NotReady, SlotWriter
 from .workspaces.preparation import SetupFailed, catch_up
@@ -102,8 +102,9 @@ async def _next_reply(deployment: Deployment, writer: SlotWriter, task: ModelTas
             return Notice(topic="stale", text=prompts.stale(stale), stale=[item.call for item in stale])
         if due := due_for_compaction(agent, view, task):
             return due
-        if due := due_for_reopening(task, outdated_tools(deployment, view)):
-            return due
+        # Not twice running, since the workers of a rollout may disagree.
+        if "old_tools" not in (task.tries or {}) and (outdated := outdated_tools(deployment, view)):
+            return failed(task, "old_tools", clip(f"A deploy has changed {', '.join(outdated)}.", 1_000))
         if transcript.has_files and await FileLimits.of(deployment, agent.name).trimmed(view, transcript.messages):
             return failed(task, "files", "The window has more files than one request can hold.")
     elif not task.seal and (choice := choose(agent, task, view)).fallback != view.last_fallback:

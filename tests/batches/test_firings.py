@@ -84,10 +84,11 @@ def test_a_firing_cannot_take_a_sessions_id_for_its_batch(stage, desk, name):
     assert not stage.run(stage.sessions.is_batch(name))
 
 
-def test_a_firing_says_why_its_function_fails_and_a_stop_ends_it(stage, desk, name):
+def test_a_firing_says_why_its_function_fails_and_a_stop_ends_it(project, stage, desk, name):
     stage.serve(agent := desk.agent(DONE, triggers=[Cron(name, "0 3 1 1 *", lambda: 1 / 0)]))
     firing = fire(stage, agent)
-    assert stage.run(stage.sessions.is_batch(firing)) and account_of(stage, firing, "ZeroDivisionError")
+    assert account_of(stage, firing, "ZeroDivisionError") and "ZeroDivisionError" in project.refusal("show", firing)
+    assert not stage.run(stage.sessions.is_batch(firing))
     stage.run(stage.sessions.stop(firing))
     assert account_of(stage, firing, "It has closed")
 

@@ -6,7 +6,7 @@ from sojourn import Agent, Limits, OutcomeUnknown, Price, Window, tool
 from sojourn.core.contracts import RECORD
 from sojourn.core.session.actions import RunActivity, StartChild
 from sojourn.core.window.view import View, effects_so_far
-from sojourn.testing import Fault, ScriptedModel, call, say
+from sojourn.testing import Fault, ScriptedModel, call, say, together
 from tests.sessions.support import events
 
 QUESTION, DONE = call("ask_person", question="Go on?"), say("Done.")
@@ -43,12 +43,20 @@ def test_hooks_hear_of_what_a_worker_without_their_agent_recorded(virtual, desk)
     assert "request" in heard
 
 
+def test_a_session_whose_agent_is_gone_closes_in_its_journal_too(virtual, desk):
+    refunds = together(*(call("refund", order_id=order, amount=249) for order in "ABC"))
+    (session := virtual.start(desk.agent(refunds, name="old"))).pending(3)
+    virtual.serve(desk.agent(DONE))
+    session.update("stop", by="ann")
+    assert session.result().detail == "Stopped by ann." and session.entries()[-1].event.kind == "close"
+
+
 def test_a_summary_is_not_sent_a_server_tool_that_a_deploy_has_removed(virtual, desk):
     (session := virtual.start(desk.agent(QUESTION, tools=[SEARCH]))).pending()
     virtual.serve(desk.agent(lambda _: DONE))
     session.update("compact")
-    session.answer("Yes.")
-    assert session.result().compactions == 1
+    session.answer("Use account 4711.")
+    assert session.result().compactions == 1 and "Use account 4711." in desk.prompt
     assert not any("web_search" in str(prompt.body["tools"]) for prompt in desk.model.prompts)
 
 

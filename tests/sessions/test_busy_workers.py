@@ -65,6 +65,15 @@ def test_a_fork_is_refused_if_the_worker_left_before_recording_a_change(stage, d
         forked(stage, session)
 
 
+def test_a_rewind_that_waits_for_a_worker_bars_only_a_fork_from_the_end(stage, desk):
+    (session := stage.start(desk.agent(DONE), keep_open=True)).idle()
+    stage.stop_worker()
+    stage.run(stage.sessions.rewind(session.id, 0))
+    with pytest.raises(Refused, match="that no worker has recorded"):
+        forked(stage, session)
+    assert stage.run(stage.sessions.fork(session.id, at=1))
+
+
 @pytest.mark.parametrize("stopped", [False, True])
 def test_a_fork_follows_a_rewind_that_a_pause_holds_back(stage, desk, stopped):
     (session := stage.start(desk.agent(lambda _: DONE), keep_open=True)).idle()
@@ -72,10 +81,12 @@ def test_a_fork_follows_a_rewind_that_a_pause_holds_back(stage, desk, stopped):
     session.idle(turns=2)
     stage.run(stage.sessions.pause(session.id))
     stage.run(stage.sessions.rewind(session.id, 1))
+    session.send("Use the new address.")
     if stopped:
         stage.run(stage.sessions.stop(session.id))
         session.result()
     assert forked(stage, session).origin.checkpoint == 1 and "A wrong turn." not in desk.prompt
+    assert ("Use the new address." in desk.prompt) is stopped
 
 
 def test_a_fork_of_a_closing_session_has_its_unanswered_message(stage, desk, held):

@@ -74,6 +74,8 @@ class Origin(Wire):
     """Where a fork starts; None is the end."""
     before: int | None = None
     """A step. The fork takes the window as that step was sent it, in place of the checkpoint's."""
+    with_unread: bool | None = None
+    """Whether it takes the source's unread messages, as the rewind that it stands in for would have."""
     clean: bool = False
     place: tuple[str, datetime] | None = None
     """Under a quota, the group whose place it shares, and that group's rank in a line."""

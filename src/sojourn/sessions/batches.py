@@ -102,12 +102,7 @@ async def stop(backend: Backend, id: str, operation: Stop) -> bool:
     return has_worker
 
 
-async def exists(backend: Backend, id: str) -> bool:
-    """A schedule's firing counts, whatever its function has given."""
-    return bool(await StoredBatch(backend.store, id).plan() or await _workflow(backend, id))
-
-
-async def _workflow(backend: Backend, id: str) -> Run | None:
+async def run_of(backend: Backend, id: str) -> Run | None:
     with suppress(NotFound), temporal_errors(id):
         run = await handle(backend.client, id).describe()
         return run if run.workflow_type == BATCH_TYPE else None
@@ -117,7 +112,7 @@ async def _workflow(backend: Backend, id: str) -> Run | None:
 async def _plan_of(backend: Backend, id: str) -> Plan:
     if plan := await StoredBatch(backend.store, id).plan():
         return plan
-    if (run := await _workflow(backend, id)) and run.typed_search_attributes.get(visibility.SCHEDULED_AT):
+    if (run := await run_of(backend, id)) and run.typed_search_attributes.get(visibility.SCHEDULED_AT):
         raise NotFound(f"{id} is a schedule's firing. {await _account_of(backend, run)}")
     raise NotFound(f"There is no batch {id!r:.300} in the store at {backend.store.location}.")
 
@@ -137,7 +132,7 @@ async def _account_of(backend: Backend, firing: Run) -> str:
 
 async def _status(backend: Backend, plan: Plan) -> BatchStatus:
     """Temporal is asked first: a batch shows its end in the store before its workflow closes."""
-    run = await _workflow(backend, plan.id)
+    run = await run_of(backend, plan.id)
     opened_at = run.start_time if run and not run.close_time else None
     progress = await StoredBatch(backend.store, plan.id).progress()
     found = plan.status(progress or Progress())

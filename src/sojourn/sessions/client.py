@@ -17,6 +17,7 @@ from sojourn.agent.batch import Batch
 from sojourn.agent.files import File
 from sojourn.agent.later import Complete, Key
 from sojourn.agent.start import Start, session_id
+from sojourn.batches.plans import StoredBatch
 from sojourn.core import operations as op
 from sojourn.core.batches import BatchStatus
 from sojourn.core.durations import DurationLike
@@ -183,8 +184,9 @@ class Sessions:
         await batches.start(self, agent, batch, id := batch.id or starts.new_id(f"{agent}-batch"), by)
         return id
 
-    async def is_batch(self, id: str) -> bool:
-        return await batches.exists(self, id)
+    async def is_batch(self, id: str, *, or_firing: bool = False) -> bool:
+        """With `or_firing`, also a schedule's firing that has no batch. `batch_status` then raises, saying why."""
+        return bool(await StoredBatch(self.store, id).plan() or (or_firing and await batches.run_of(self, id)))
 
     async def batch_status(self, id: str) -> BatchStatus:
         return await batches.status(self, id)

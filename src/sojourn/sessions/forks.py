@@ -18,32 +18,34 @@ async def origin(backend: Backend, source: Status, at: int | None, before: int |
     """With no checkpoint, one that will do no more work is taken from its very end, unanswered messages included."""
     if at is not None and before is not None:
         raise Refused("A fork starts at a checkpoint or before a step; give one of `at` and `before`.")
-    latest = source = await _caught_up(backend, source)
+    journal, from_end = backend.journal(source.journal), at is None and before is None
+    if not (source.entries or await journal.find(0)):
+        raise NotFound(f"Session {source.id} has not begun, so it has no checkpoint to fork from.")
+    latest = source = await _caught_up(backend, source, from_end=from_end)
     with suppress(NotFound):  # The grants are those of the last successor.
         while latest.successor:
-            latest = await _caught_up(backend, (await forecast(backend, latest.successor)).status)
-    end = await end_of(backend.journal(source.journal), source.entries)
-    if not end.origin.entries and source.entries:
-        raise backend.journal(source.journal).missing(0)
+            latest = await _caught_up(backend, (await forecast(backend, latest.successor)).status, from_end=False)
+    end = await end_of(journal, source.entries)
     if not end.origin.entries:
-        raise NotFound(f"Session {source.id} has not begun, so it has no checkpoint to fork from.")
+        raise journal.missing(0)
     if at is not None and not 0 <= at <= end.last_checkpoint:
         raise NotFound(f"Session {source.id} has no checkpoint {at}; they run from 0 to {end.last_checkpoint}.")
     if before is not None:
         if not 1 <= before <= end.steps:
             raise NotFound(f"Session {source.id} has no step {before}; it has taken {end.steps}.")
         at = before - 1
-    if at is None and (end.is_rewinding or not (source.state == "closed" or source.closing)):
-        at = end.current_checkpoint
+    is_over = source.state == "closed" or source.closing
+    if from_end and (end.is_rewinding or not is_over):
+        at, end.origin.with_unread = end.current_checkpoint, bool(is_over) or None
     return end.origin.model_copy(update={"checkpoint": at, "before": before, "clean": clean})
 
 
-async def _caught_up(backend: Backend, status: Status) -> Status:
+async def _caught_up(backend: Backend, status: Status, *, from_end: bool) -> Status:
     clock = asyncio.get_running_loop().time
     deadline = clock() + CATCH_UP_SECONDS
     while status.state != "closed":
         if (live := await query_status(backend.client, status.id)) is None:
-            return await _without_a_worker(backend, status.id)
+            return await _without_a_worker(backend, status.id, from_end=from_end)
         if live.run != status.run:  # It has closed, and its id has passed to the next session of its thread.
             return status.model_copy(update={"closing": True})
         if not live.unrecorded or live.state == "closed":
@@ -54,12 +56,13 @@ async def _caught_up(backend: Backend, status: Status) -> Status:
     return status
 
 
-async def _without_a_worker(backend: Backend, session: str) -> Status:
+async def _without_a_worker(backend: Backend, session: str, *, from_end: bool) -> Status:
     """The session may have taken a change, and been about to write it when its worker left."""
     ahead, run = await forecast(backend, session), await describe(backend.client, session)
     due = {each.activity_type.name for each in run.raw_description.pending_activities} if run else set()
-    if ahead.changes_grants or ahead.rewinds or (ahead.stop and ahead.messages) or RECORD.name in due:
+    closing = bool(ahead.status.closing or ahead.stop or CLOSE_SESSION.name in due)
+    moves_the_end = ahead.rewinds or (closing and ahead.messages)
+    if ahead.changes_grants or RECORD.name in due or (from_end and moves_the_end):
         what = "new grants" if ahead.changes_grants else "changes"
         raise Refused(f"Session {session} has {what} that no worker has recorded; start one, and then fork it.")
-    status = ahead.status
-    return status.model_copy(update={"closing": True}) if ahead.stop or CLOSE_SESSION.name in due else status
+    return ahead.status.model_copy(update={"closing": closing})

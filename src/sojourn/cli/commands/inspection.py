@@ -77,7 +77,7 @@ async def show(
         if request is not None:
             record = await sessions.request(session, request)
             return out.json(record) if as_json else show_record(out, record)
-        if await sessions.is_batch(session):
+        if await sessions.is_batch(session, or_firing=True):
             batch = await sessions.batch_status(session)
             return out.json(batch) if as_json else show_batch(out, batch)
         status = await sessions.status(session)
@@ -95,7 +95,7 @@ async def watch(session: SessionId, as_json: AsJson = False) -> None:
     from sojourn.cli.live import watcher
 
     async with connected() as sessions:
-        if await sessions.is_batch(session):
+        if await sessions.is_batch(session, or_firing=True):
             await _watch_batch(sessions.batch_changes(session), as_json=as_json)
             return
         if (await sessions.published(session)).state != "closed" and await sessions.ask_worker(session) is None:

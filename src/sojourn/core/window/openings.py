@@ -85,6 +85,15 @@ def gone_back(
     return brief, [(text, None) for text in texts]
 
 
+def take_unread(brief: Brief, now: View) -> list[Part]:
+    """Add to a brief that has gone back the messages that the model has yet to read, unless it already has them."""
+    had = {said.id for said in brief.unanswered}
+    unread = [said for said in now.brief.unread if said.id not in had]
+    brief.unanswered, brief.unseen = [*brief.unanswered, *unread], brief.unseen + len(unread)
+    brief.await_inputs(each for said in unread for each in said.content.inputs or ())
+    return [(prompts.message(said, brief.boundary.rules), said.content) for said in unread]
+
+
 def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Json] | None = None) -> Opening:
     """The same conversation, so that its cache still hits, with the parts appended. `edited` stands in for it.
 
