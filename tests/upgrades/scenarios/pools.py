@@ -67,6 +67,18 @@ def nightly_batch(stage, desk):
     return closed(stage.session("night.then"), "budget")
 
 
+def stopped_firing(stage, desk):
+    batch, schedules = Batch([Start("One."), Start("Two.")], id="dusk", running=1), Schedules(stage.sessions)
+    stage.serve(agent := desk.agent(QUESTION, triggers=[Cron("nightly", "0 3 1 1 *", lambda: batch)]))
+    stage.run(schedules.reconcile(App([agent])))
+    stage.run(schedules.run("nightly"))
+    child_request(stage)
+    [firing] = stage.run(schedules.get("nightly")).running
+    stage.run(stage.sessions.stop(firing))
+    stage.run(stage.sessions.handle(firing).result())
+    return closed(stage.session("dusk.1"), "stopped")
+
+
 def stopped_batch(stage, desk):
     stage.serve(desk.agent(QUESTION))
     batch = stage.run(stage.sessions.batch("desk", Batch([Start("One."), Start("Two.")], running=1)))
