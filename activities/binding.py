@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 
 from sojourn.agent import secrets
 from sojourn.core import contracts
-from sojourn.core.contracts import Activity, Attempt, Out
+from sojourn.core.contracts import Activity, Attempt, Out, ToolTask
 from sojourn.core.entries import Unreadable
 from sojourn.core.text import clip, fingerprint
 from sojourn.core.wire import Wire
@@ -28,6 +28,7 @@ from .heartbeats import Heartbeats
 from .hooks import notify_hooks
 from .judges import judge
 from .outlining import keep_outline
+from .overtaking import is_overtaken
 from .queueing import queue, sweep
 from .records import record
 from .reopening import reopen_window
@@ -144,15 +145,18 @@ def _bind(
 
         if declared is contracts.RUN_BATCH:  # It beats for itself.
             return contracts.pack(await run(deployment, declared, payload.payload.data))
-        attempt = contracts.unpack(Attempt, payload) if issubclass(declared.takes, Attempt) else None
+        attempt = contracts.unpack(declared.takes, payload) if issubclass(declared.takes, Attempt) else None
         if attempt and attempt.seal:
             heartbeats.hurry(attempt.slot.journal.session)
-        call = attempt.slot if attempt and declared is contracts.CALL_TOOL else None
-        async with heartbeats.beating(call, age()) as may_begin:
+        call = attempt if isinstance(attempt, ToolTask) else None
+        async with heartbeats.beating(call.slot if call else None, age()) as may_begin:
             if not may_begin:
                 if attempt:
                     await decline(deployment, attempt)
                 raise TimeoutError("The activity timed out before this worker could begin it.")
+            if call and await is_overtaken(call, age()):
+                await decline(deployment, call)
+                raise ApplicationError("The call was not begun, since the session may have been changed meanwhile.")
             return contracts.pack(await run(deployment, declared, payload.payload.data, age))
 
     return bound

@@ -98,7 +98,8 @@ def from_checkpoint(
     if goal != brief.boundary.goal and not origin.clean:
         parts.append((prompts.section("notice", prompts.new_goal(goal)), None))
     brief.boundary.goal = goal
-    brief.sources = [] if origin.clean else [Source(journal=origin.journal, entries=then.entries), *brief.sources]
+    seen = Source(journal=origin.journal, entries=origin.entries if origin.with_unread else then.entries)
+    brief.sources = [] if origin.clean else [seen, *brief.sources]
     if origin.with_unread and not origin.clean:
         parts += openings.take_unread(brief, source)
     if message:

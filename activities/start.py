@@ -161,6 +161,8 @@ async def _started(
             # A fork, or the next session of a thread, tries the setup again and needs the files.
             opening.brief.workspace = WorkspaceState(inputs=await waiting_inputs(writer, opening.brief.workspace, sent))
             started.failure = clip(str(problem), 2_000)
+    if origin and origin.kind == "fork" and not given.event:  # An erasure meanwhile could not list it.
+        await _refuse_if_erased(store, origin)
     return await _shared(writer.journal, started, then.view) if copied and then else started
 
 
@@ -169,9 +171,13 @@ async def _source(store: Store, origin: Origin) -> View:
     try:
         return await Journal(store, origin.journal).view(origin.window, origin.entries)
     except Unreadable:
-        if (card := await Cards(store).get(origin.journal)) and card.erased_at:
-            raise Refused(f"Session {origin.journal.session} was erased before this one could begin from it.") from None
+        await _refuse_if_erased(store, origin)
         raise
+
+
+async def _refuse_if_erased(store: Store, origin: Origin) -> None:
+    if (card := await Cards(store).get(origin.journal)) and card.erased_at:
+        raise Refused(f"Session {origin.journal.session} was erased before this one could begin from it.") from None
 
 
 async def _shared(journal: Journal, started: Started, copied_from: View) -> Started:

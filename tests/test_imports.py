@@ -21,6 +21,7 @@ SOURCE = Path(__file__).parents[1] / "src"
 LAYERS = [
     {"core"},
     {"workflows"},
+    {"histories"},
     {"sandbox"},
     {"store"},
     {"memory"},

@@ -13,7 +13,7 @@ from sojourn.core import contracts
 from sojourn.core.errors import Refused
 from sojourn.core.history import HistorySize
 from sojourn.core.inputs import WORKFLOW_TYPE, JournalId
-from sojourn.core.operations import OPERATIONS, Operation
+from sojourn.core.operations import OPERATIONS, Operation, sent_as
 from sojourn.core.pools import TURN
 from sojourn.core.requests import ARRIVAL, Arrival
 from sojourn.core.session import family, machine, operations, outside, queueing
@@ -86,7 +86,8 @@ def _add_operation(kind: type[Operation]) -> None:
     @workflow.update(name=kind.name, description=kind.__doc__)
     @one_argument
     def update(self: Handlers, payload: RawValue = NOTHING, *extra: object) -> RawValue:
-        operations.apply(self._current(), parse(kind, read(payload, extra)))
+        state, operation, sent = self._current(), parse(kind, read(payload, extra)), workflow.current_update_info()
+        operations.apply(state, sent_as(operation, sent.id) if sent and not state.run.format_1 else operation)
         return contracts.pack_in_full(status_of(self._state).abridged())
 
     @update.validator

@@ -1,17 +1,18 @@
 """An operation straight after another, while the first is acknowledged and its activity still waits for a worker."""
 
 import asyncio
+import threading
 
 import pytest
 
-from sojourn import Later, Refused, tool
-from sojourn.activities import binding
+from sojourn import Later, Refused, Start, tool
+from sojourn.activities import binding, overtaking
 from sojourn.core import operations as op
 from sojourn.core.contracts import CLOSE_SESSION, OPEN_SESSION, RECORD
 from sojourn.core.errors import SessionBusy
-from sojourn.sessions import forks, requests
+from sojourn.sessions import erasure, forks, requests
 from sojourn.testing import call, say
-from tests.sessions.support import recorded
+from tests.sessions.support import recorded, stored_bytes
 
 DONE, REFUND, JOB = say("Done."), call("refund", order_id="A", amount=249), call("job")
 HANDOFF = call("handoff", agent="next", task="Yours.")
@@ -131,3 +132,72 @@ def test_an_event_is_answered_past_a_gap_in_the_journal_and_a_repeat_is_harmless
     [decision] = recorded(stage, session, "decision")
     answer()
     assert decision.token and session.result().finished and desk.model.result(0).text == "42"
+
+
+@pytest.mark.parametrize("operation", ["authorize", "pause", "stop", "compact"])
+def test_a_call_that_has_not_begun_is_held_back_by_what_came_while_it_waited(stage, desk, monkeypatch, operation):
+    handed_out, look = threading.Event(), binding.is_overtaken
+
+    async def late(task, age):
+        handed_out.set()
+        await asyncio.to_thread(desk.release.wait, stage.patience)
+        return await look(task, age + overtaking.PROMPT_SECONDS)
+
+    monkeypatch.setattr(binding, "is_overtaken", late)
+    session = stage.start(desk.agent(call("charge", amount=5), DONE), grants=[{"tool": "charge"}])
+    assert handed_out.wait(stage.patience)
+    stage.run(getattr(stage.sessions, operation)(session.id, *[[]] * (operation == "authorize")))
+    desk.release.set()
+    if operation == "pause":
+        assert recorded(stage, session, "interruption")[0].cause == "not_begun" and desk.ledger == []
+        stage.run(stage.sessions.resume(session.id))
+    session.result()
+    assert desk.ledger == [("charge", 5)] * (operation in ("pause", "compact"))
+
+
+def deliver(stage, id, text, **options):
+    start = Start(text, id=id, if_closed="continue", **options)
+    return stage.session(stage.run(stage.sessions.deliver("desk", start, event_id=id + text)).session)
+
+
+def test_a_thread_follows_a_rewind_that_a_stop_held_back(stage, desk):
+    name = stage.sessions.task_queue
+    stage.serve(desk.agent(lambda _: DONE))
+    (session := deliver(stage, name, "First.", keep_open=True)).idle()
+    session.send("A wrong turn.")
+    session.idle(turns=2)
+    stage.run(stage.sessions.pause(name))
+    stage.run(stage.sessions.rewind(name, 1))
+    session.send("Unread.")
+    stage.run(stage.sessions.stop(name))
+    source = session.result()
+    deliver(stage, name, "Next.").result()
+    assert "A wrong turn." not in desk.prompt and desk.prompt.count("Unread.") == 1
+    assert session.entries()[0].event.opening.brief.sources[0].entries == source.entries
+
+
+def test_a_threads_next_session_waits_for_its_successors_grants(stage, desk, held, monkeypatch):
+    name = stage.sessions.task_queue
+    stage.serve(desk.agent(HANDOFF, handoffs=[desk.agent(DONE, name="next")]))
+    (successor := stage.session(deliver(stage, name, "First.", keep_open=True).result().successor)).idle()
+    held[RECORD] = b""
+    stage.run(stage.sessions.authorize(successor.id, []))
+    monkeypatch.setattr(forks, "CATCH_UP_SECONDS", 0)
+    with pytest.raises(SessionBusy):
+        deliver(stage, name, "Next.")
+
+
+def test_a_fork_whose_source_is_erased_as_it_opens_keeps_none_of_it(stage, desk, monkeypatch):
+    def linger(event):
+        if event.kind == "start" and event.text == "More.":
+            desk.begun.set()
+            desk.release.wait(stage.patience)
+
+    monkeypatch.setattr(erasure, "LATE_WRITE_SECONDS", 0)
+    monkeypatch.setattr(erasure, "DELETION_SECONDS", 0)
+    (source := stage.start(desk.agent(DONE, DONE, hooks=[linger]), "canary")).result()
+    fork = stage.session(stage.run(stage.sessions.fork(source.id, message="More.")))
+    assert desk.begun.wait(stage.patience)
+    stage.run(stage.sessions.erase(source.id, by="privacy"))
+    desk.release.set()
+    assert "was erased before" in fork.result().detail and b"canary" not in stored_bytes(stage)

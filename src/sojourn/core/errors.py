@@ -18,7 +18,7 @@ class NotFound(SojournError):
 
 
 class Unavailable(SojournError):
-    """Temporal or the store cannot be reached just now. Trying again later is safe."""
+    """Temporal or the store cannot be reached just now. Trying again with the same id or token is safe."""
 
 
 class SessionBusy(Unavailable):

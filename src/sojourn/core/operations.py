@@ -282,3 +282,9 @@ def _find(id: str, requests: Sequence[Open]) -> Open:
         others = ", ".join(request.id for request in requests[:10]) or "none"
         raise Refused(f"{NOT_OPEN} {id} is open: it was decided, expired or is another's (open: {others})")
     return request
+
+
+def sent_as(operation: Operation, update: str) -> Operation:
+    """With that update's id for a token, if it needs one: an update that gets no answer is sent again as a signal."""
+    is_safe = operation.token or isinstance(operation, SendMessage | Stop)
+    return operation if is_safe else operation.model_copy(update={"token": update})

@@ -83,6 +83,12 @@ class End:
     is_rewinding: bool
     """Whether that rewind has been asked for, and not yet carried out."""
 
+    @property
+    def left_off(self) -> Origin:
+        """Where a session that will do no more work left off."""
+        rewound = {"checkpoint": self.current_checkpoint, "with_unread": True}
+        return self.origin.model_copy(update=rewound) if self.is_rewinding else self.origin
+
 
 async def end_of(journal: Journal, known: int) -> End:
     """From its last steps. `known` is how many entries it should have at least, which shortens the listing."""

@@ -66,7 +66,7 @@ class Threads:
                     break
                 journal = Journal(self._store, card.journal)
                 if not getattr((await journal.read(0)).event, "blocked", None):
-                    return end._replace(origin=(await end_of(journal, card.entries)).origin)
+                    return end._replace(origin=(await end_of(journal, card.entries)).left_off)
                 sent = [entry.event async for entry in stored.entries(journal)]
                 end.unanswered[:0] = [await journal.whole_message(e.content) for e in sent if isinstance(e, Received)]
                 end.authorized[:0] = [event for event in sent if isinstance(event, Authorized)]

@@ -11,7 +11,7 @@ from temporalio.client import Client
 from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
-from sojourn.core.errors import SojournError
+from sojourn.core.errors import SojournError, Unavailable
 from sojourn.core.visibility import EXPIRES, REQUIRED, SEARCH_ATTRIBUTES
 
 Keys = Sequence[SearchAttributeKey[Any]]
@@ -69,6 +69,8 @@ async def _usable(client: Client, keys: Keys) -> bool:
     except RPCError as error:
         if error.status == RPCStatusCode.INVALID_ARGUMENT:
             return False
+        if error.status not in (*_NOT_ALLOWED, RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.NOT_FOUND):
+            raise Unavailable(f"A request to Temporal failed: {error.message}. Check it, and try again.") from None
         raise SojournError(
             f"Temporal refused namespace {client.namespace!r}: {error.message} Check TEMPORAL_NAMESPACE and the key."
         ) from None

@@ -56,7 +56,7 @@ def no_such_session(session: str) -> NotFound:
 
 
 @contextmanager
-def temporal_errors(session: str | None = None) -> Iterator[None]:
+def temporal_errors(session: str | None = None, *, starting: str | None = None) -> Iterator[None]:
     try:
         yield
     except RPCError as error:
@@ -65,7 +65,8 @@ def temporal_errors(session: str | None = None) -> Iterator[None]:
             raise no_such_session(session) from None
         if error.status == RPCStatusCode.INVALID_ARGUMENT:
             raise Refused(f"Temporal refused the request: {said}") from None
-        raise Unavailable(f"A request to Temporal failed: {said}. Check Temporal, and try again.") from None
+        how = f" with the id {starting}, since it may have started" if starting else ""
+        raise Unavailable(f"A request to Temporal failed: {said}. Check Temporal, and try again{how}.") from None
 
 
 def handle(client: Client, session: str) -> WorkflowHandle[None, RawValue]:

@@ -40,7 +40,7 @@ async def start(backend: Backend, agent: str, batch: Batch, id: str, by: str | N
     if not is_new and (plan := await _plan_of(backend, id)).agent != agent:
         raise Refused(f"The batch {id} is the agent {plan.agent}'s; choose another id.")
     if is_new or await stored.progress() is None:
-        with suppress(WorkflowAlreadyStartedError), temporal_errors():
+        with suppress(WorkflowAlreadyStartedError), temporal_errors(starting=id):
             await backend.client.start_workflow(
                 BATCH_TYPE,
                 contracts.pack(BatchInput(batch=BatchTask(id=id))),
@@ -95,7 +95,10 @@ async def stop(backend: Backend, id: str, operation: Stop) -> bool:
         with temporal_errors(id):
             await handle(backend.client, id).signal(operation.name, contracts.pack(operation))
     except NotFound:
-        left_open = await StoredBatch(backend.store, id).plan() and (await status(backend, id)).running
+        progress = await StoredBatch(backend.store, id).progress()
+        if operation.token and progress and progress.stopped_by == (operation.by or NOBODY):
+            return True
+        left_open = progress and progress.open
         raise Refused(f"The batch {id} has closed." + f" {_LEFT_OPEN}" * bool(left_open)) from None
     with suppress(StoreUnavailable):  # The signal alone stops it, a moment later.
         await StoredBatch(backend.store, id).stop(operation.by or NOBODY)

@@ -27,6 +27,7 @@ from sojourn.core.operations import SendMessage
 from sojourn.core.text import clean, fingerprint
 from sojourn.journal.threads import Threads, message_id
 from sojourn.sessions.backend import Backend, Run, describe, temporal_errors
+from sojourn.sessions.forks import Unrecorded, catch_up_successors
 from sojourn.sessions.operations import require_room
 from sojourn.sessions.starts import AlreadyStarted, launch
 from sojourn.sessions.statuses import status_in
@@ -129,6 +130,11 @@ async def _send_or_start(
         await _require_same_thread(backend, latest, given)
         if taker.open_run:
             await require_room(backend.client, taker.open_run, SendMessage)
+        else:
+            try:
+                await catch_up_successors(backend, latest.successor)
+            except Unrecorded:
+                raise SessionBusy(f"A successor of {session} waits for a worker; deliver the event again.") from None
     agent = successor.agent if successor else given.agent
     async with uploaded_if_large(backend, agent, start.message, start.files) as (text, upload):
         if taker and taker.open_run:

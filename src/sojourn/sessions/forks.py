@@ -14,6 +14,10 @@ from sojourn.sessions.statuses import behind, forecast
 CATCH_UP_SECONDS = 30
 
 
+class Unrecorded(Refused):
+    """A change that a fork would miss waits for a worker."""
+
+
 async def origin(backend: Backend, source: Status, at: int | None, before: int | None, clean: bool) -> Origin:
     """With no checkpoint, one that will do no more work is taken from its very end, unanswered messages included."""
     if at is not None and before is not None:
@@ -21,10 +25,8 @@ async def origin(backend: Backend, source: Status, at: int | None, before: int |
     journal, from_end = backend.journal(source.journal), at is None and before is None
     if not (source.entries or await journal.find(0)):
         raise NotFound(f"Session {source.id} has not begun, so it has no checkpoint to fork from.")
-    latest = source = await _caught_up(backend, source, from_end=from_end)
-    with suppress(NotFound):  # The grants are those of the last successor.
-        while latest.successor:
-            latest = await _caught_up(backend, (await forecast(backend, latest.successor)).status, from_end=False)
+    source = await _caught_up(backend, source, from_end=from_end)
+    await catch_up_successors(backend, source.successor)
     end = await end_of(journal, source.entries)
     if not end.origin.entries:
         raise journal.missing(0)
@@ -34,10 +36,18 @@ async def origin(backend: Backend, source: Status, at: int | None, before: int |
         if not 1 <= before <= end.steps:
             raise NotFound(f"Session {source.id} has no step {before}; it has taken {end.steps}.")
         at = before - 1
-    is_over = source.state == "closed" or source.closing
-    if from_end and (end.is_rewinding or not is_over):
-        at, end.origin.with_unread = end.current_checkpoint, bool(is_over) or None
+    if from_end and (source.state == "closed" or source.closing):
+        return end.left_off.model_copy(update={"clean": clean})
+    at = end.current_checkpoint if from_end else at
     return end.origin.model_copy(update={"checkpoint": at, "before": before, "clean": clean})
+
+
+async def catch_up_successors(backend: Backend, successor: str | None) -> None:
+    """Whatever carries on from a session takes the grants of its last successor."""
+    with suppress(NotFound):
+        while successor:
+            status = (await forecast(backend, successor)).status
+            successor = (await _caught_up(backend, status, from_end=False)).successor
 
 
 async def _caught_up(backend: Backend, status: Status, *, from_end: bool) -> Status:
@@ -64,5 +74,5 @@ async def _without_a_worker(backend: Backend, session: str, *, from_end: bool) -
     moves_the_end = ahead.rewinds or (closing and ahead.messages)
     if ahead.changes_grants or RECORD.name in due or (from_end and moves_the_end):
         what = "new grants" if ahead.changes_grants else "changes"
-        raise Refused(f"Session {session} has {what} that no worker has recorded; start one, and then fork it.")
+        raise Unrecorded(f"Session {session} has {what} that no worker has recorded; start one, and then fork it.")
     return ahead.status.model_copy(update={"closing": closing})

@@ -4,12 +4,11 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import Client
 
+from sojourn import histories
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.held import Forecast, HeldSignal
 from sojourn.core.operations import OPERATIONS, Operation
@@ -62,19 +61,9 @@ async def signals_since(client: Client, run: Run) -> list[HeldSignal]:
 async def _unhandled_events(client: Client, run: Run) -> list[HistoryEvent]:
     """Newest first."""
     events: list[HistoryEvent] = []
-    request = GetWorkflowExecutionHistoryReverseRequest(
-        namespace=client.namespace,
-        execution=WorkflowExecution(workflow_id=run.id, run_id=run.run_id),
-        maximum_page_size=20,
-    )
     with suppress(NotFound), temporal_errors(run.id):
-        while True:
-            page = await client.workflow_service.get_workflow_execution_history_reverse(request, retry=True)
-            for event in page.history.events:
-                if event.HasField("workflow_task_completed_event_attributes") and event.event_id <= run.history_length:
-                    return events
-                events.append(event)
-            if not page.next_page_token:
+        async for event in histories.newest_first(client, run.id, run.run_id):
+            if event.HasField("workflow_task_completed_event_attributes") and event.event_id <= run.history_length:
                 break
-            request.next_page_token, request.maximum_page_size = page.next_page_token, 500
+            events.append(event)
     return events

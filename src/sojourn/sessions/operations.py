@@ -1,6 +1,7 @@
 """Sending an operation: as an update if a worker answers, and otherwise as a signal that is checked here first."""
 
 import asyncio
+import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -24,6 +25,7 @@ from sojourn.core.operations import (
     Rewind,
     SendMessage,
     request_for,
+    sent_as,
 )
 from sojourn.core.rulings import account
 from sojourn.core.status import Status
@@ -75,8 +77,10 @@ async def _send(backend: Backend, session: str, operation: Operation) -> bool:
         return await query_status(client, session) is not None
     try:
         with temporal_errors(session):
-            if await query_status(client, session) and await _update(client, session, operation):
-                return True
+            if await query_status(client, session):
+                if await _update(client, session, operation, update := uuid.uuid4().hex):
+                    return True
+                operation.token = sent_as(operation, update).token
             await _signal(backend, session, operation)
     except NotFound:
         raise await _closed(backend, await published(backend, session, await describe(client, session))) from None
@@ -130,12 +134,12 @@ async def require_room(client: Client, run: Run, kind: type[Operation]) -> None:
     )
 
 
-async def _update(client: Client, session: str, operation: Operation) -> bool:
-    """False if the worker went away. It may yet arrive, but a decision or a message counts only once."""
+async def _update(client: Client, session: str, operation: Operation, id: str) -> bool:
+    """False if the worker went away. It may have arrived, or may yet."""
     try:
         async with asyncio.timeout(UPDATE_SECONDS):
             payload = contracts.pack(operation)
-            await handle(client, session).execute_update(operation.name, payload, result_type=RawValue)
+            await handle(client, session).execute_update(operation.name, payload, id=id, result_type=RawValue)
     except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
         return False
     except WorkflowUpdateFailedError as error:
@@ -153,9 +157,10 @@ async def _signal(backend: Backend, session: str, operation: Operation) -> None:
         raise no_such_session(session)
     status = await with_all_requests(backend, await status_in(run))
     before = await held.forecast(client, run, status)
-    if before.has(operation):
+    if not before.has(operation):
+        before.check(operation)
+    elif not (isinstance(operation, SendMessage) and operation.upload):  # The session deletes a repeat's upload.
         return
-    before.check(operation)
     if isinstance(operation, Rewind):
         end = await end_of(await journal_of(backend, status), status.entries)
         if not end.origin.entries or operation.checkpoint > end.last_checkpoint:

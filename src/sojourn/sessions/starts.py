@@ -59,7 +59,7 @@ async def launch(
         _registered.add(backend.client)
     policies = WorkflowIDReusePolicy
     try:
-        with temporal_errors():
+        with temporal_errors(starting=None if token or given.event else session):
             handle = await backend.client.start_workflow(
                 WORKFLOW_TYPE,
                 contracts.pack(given),

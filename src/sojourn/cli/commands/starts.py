@@ -11,7 +11,7 @@ from sojourn.cli.commands.servers import LogLevel, loaded
 from sojourn.cli.connection import connected
 from sojourn.cli.options import AgentName, AsJson, By
 from sojourn.cli.output import err, out, suggest
-from sojourn.core.errors import Refused
+from sojourn.core.errors import Refused, Unavailable
 
 if TYPE_CHECKING:
     from sojourn.sessions.client import Sessions
@@ -139,7 +139,10 @@ async def fork(
 
 async def _announce(sessions: "Sessions", session: str, *, as_json: bool) -> None:
     if as_json:
-        out.json(await sessions.status(session, live=False))
+        try:
+            out.json(await sessions.status(session, live=False))
+        except Unavailable:  # It has started, so this must not say to try again.
+            out.json({"id": session})
     else:
         out.line(session)
     if await sessions.ask_worker(session) is None:

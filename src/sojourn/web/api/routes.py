@@ -58,7 +58,7 @@ router = APIRouter(
     generate_unique_id_function=lambda route: route.name,
     responses={
         "4XX": {"model": Problem, "description": "Refused; `detail` gives the cause and the remedy."},
-        503: {"model": Problem, "description": "Temporal or the store cannot be reached. Trying again is safe."},
+        503: {"model": Problem, "description": "Temporal or the store cannot be reached. Repeat it with its `token`."},
     },
 )
 
