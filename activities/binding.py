@@ -156,7 +156,7 @@ def _bind(
                 raise TimeoutError("The activity timed out before this worker could begin it.")
             if call and await is_overtaken(call, age()):
                 await decline(deployment, call)
-                raise ApplicationError("The call was not begun, since the session may have been changed meanwhile.")
+                raise ApplicationError("The call was not begun, since an operation came while it waited.")
             return contracts.pack(await run(deployment, declared, payload.payload.data, age))
 
     return bound

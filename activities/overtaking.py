@@ -4,12 +4,14 @@ An activity reads the journal only up to its own slot, so it asks Temporal.
 """
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from sojourn import histories
 from sojourn.core.boundary import acts
-from sojourn.core.contracts import ToolTask
+from sojourn.core.contracts import NOT_READY, ToolTask
 from sojourn.core.operations import Authorize, Pause, Rewind, Stop
+from sojourn.core.text import line
 
 PROMPT_SECONDS = 0.25
 """A call that waited no longer counts as under way from when it was scheduled, and costs no request."""
@@ -18,7 +20,7 @@ _OVERTAKING = {kind.name for kind in (Authorize, Pause, Rewind, Stop)}
 
 
 async def is_overtaken(task: ToolTask, age: float) -> bool:
-    """Or may be. `age` is the seconds since it was handed out."""
+    """`age` is the seconds since it was handed out."""
     info = activity.info()
     waited = (info.started_time - info.scheduled_time).total_seconds() + age
     if task.seal or not acts(task.effect) or waited < PROMPT_SECONDS:
@@ -32,6 +34,7 @@ async def is_overtaken(task: ToolTask, age: float) -> bool:
             update = event.workflow_execution_update_accepted_event_attributes.accepted_request.input.name
             if {signal, update} & _OVERTAKING or event.HasField("workflow_execution_cancel_requested_event_attributes"):
                 return True
-    except RPCError:
-        return True
+    except RPCError as error:
+        cause = f"A call waits, since this worker cannot read the session's history: {line(error.message, 500)}"
+        raise ApplicationError(cause, type=NOT_READY, non_retryable=True) from None
     return False

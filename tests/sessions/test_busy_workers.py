@@ -2,8 +2,10 @@
 
 import asyncio
 import threading
+from unittest.mock import AsyncMock
 
 import pytest
+from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn import Later, Refused, Start, tool
 from sojourn.activities import binding, overtaking
@@ -12,7 +14,7 @@ from sojourn.core.contracts import CLOSE_SESSION, OPEN_SESSION, RECORD
 from sojourn.core.errors import SessionBusy
 from sojourn.sessions import erasure, forks, requests
 from sojourn.testing import call, say
-from tests.sessions.support import recorded, stored_bytes
+from tests.sessions.support import eventually, recorded, stored_bytes
 
 DONE, REFUND, JOB = say("Done."), call("refund", order_id="A", amount=249), call("job")
 HANDOFF = call("handoff", agent="next", task="Yours.")
@@ -99,6 +101,17 @@ def test_a_fork_of_a_closing_session_has_its_unanswered_message(stage, desk, hel
     assert forked(stage, session).origin.checkpoint is None and "Use the new address." in desk.prompt
 
 
+def test_a_successor_that_has_yet_to_open_holds_up_a_fork_only_for_its_grants(stage, desk, held, monkeypatch):
+    held[OPEN_SESSION] = b'"handoff"'
+    monkeypatch.setattr(forks, "CATCH_UP_SECONDS", 0)
+    first = stage.start(desk.agent(HANDOFF, DONE, handoffs=[desk.agent(DONE, name="next")])).result()
+    stage.run(stage.sessions.send(first.successor, "More."))
+    assert stage.run(stage.sessions.fork(first.id))
+    stage.run(stage.sessions.authorize(first.successor, []))
+    with pytest.raises(SessionBusy):
+        stage.run(stage.sessions.fork(first.id))
+
+
 def test_a_successor_has_its_owner_before_it_opens(stage, desk, held):
     held[OPEN_SESSION] = b'"handoff"'
     first = stage.start(desk.agent(HANDOFF, handoffs=[desk.agent(DONE, name="next")]), owner="acme").result()
@@ -153,6 +166,20 @@ def test_a_call_that_has_not_begun_is_held_back_by_what_came_while_it_waited(sta
         stage.run(stage.sessions.resume(session.id))
     session.result()
     assert desk.ledger == [("charge", 5)] * (operation in ("pause", "compact"))
+
+
+def test_a_call_that_cannot_look_for_operations_waits_and_says_why(stage, desk, monkeypatch):
+    monkeypatch.setattr(overtaking, "PROMPT_SECONDS", 0)
+    refusal = AsyncMock(side_effect=RPCError("No access", RPCStatusCode.PERMISSION_DENIED, b""))
+    monkeypatch.setattr(stage.sessions.client.workflow_service, "get_workflow_execution_history_reverse", refusal)
+    session = stage.start(desk.agent(call("charge", amount=5), DONE))
+
+    async def cause():
+        return (status := await stage.sessions.ask_worker(session.id)) and status.detail
+
+    assert "cannot read the session's history: No access" in eventually(stage, cause) and desk.ledger == []
+    monkeypatch.undo()
+    assert session.result().finished and desk.ledger == [("charge", 5)]
 
 
 def deliver(stage, id, text, **options):

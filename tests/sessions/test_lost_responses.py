@@ -9,7 +9,7 @@ from sojourn.core import operations as op
 from sojourn.core.errors import Unavailable
 from sojourn.sessions import operations
 from sojourn.testing import call, say
-from tests.sessions.support import events, eventually
+from tests.sessions.support import events, eventually, handle
 
 DONE = say("Done.")
 
@@ -41,6 +41,13 @@ def test_an_update_that_is_sent_again_as_a_signal_does_not_undo_a_later_one(stag
     session.send("Charge it.")
     session.idle(turns=2)
     assert desk.ledger == [] and [each.by for each in events(session, "authorize")] == ["ann", "security"]
+
+
+def test_another_clients_update_id_is_no_token(stage, desk):
+    (session := stage.start(desk.agent(DONE, DONE), keep_open=True)).idle()
+    session.send("More.", id="e-1")
+    stage.run(handle(stage, session).execute_update("pause", {}, id="e-1"))
+    assert session.status().state == "paused"
 
 
 @pytest.mark.parametrize("what", ["session", "batch"])

@@ -18,6 +18,8 @@ from sojourn.core.wire import Given, Json, Name, Note, at_most
 
 MAX_QUEUED_MESSAGES = 100
 REMEMBERED_MESSAGE_IDS = 1_000
+OWN_UPDATE = "sojourn-update-"
+"""How the ids of the updates that `Sessions` sends begin. Another client's may be anything, and may come again."""
 CLOSING = "the session is closing"
 """How the refusal of an operation that came too late begins."""
 NOT_OPEN = "no request"
@@ -286,5 +288,6 @@ def _find(id: str, requests: Sequence[Open]) -> Open:
 
 def sent_as(operation: Operation, update: str) -> Operation:
     """With that update's id for a token, if it needs one: an update that gets no answer is sent again as a signal."""
-    is_safe = operation.token or isinstance(operation, SendMessage | Stop)
-    return operation if is_safe else operation.model_copy(update={"token": update})
+    if operation.token or isinstance(operation, SendMessage | Stop) or not update.startswith(OWN_UPDATE):
+        return operation
+    return operation.model_copy(update={"token": update})

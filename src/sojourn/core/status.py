@@ -111,7 +111,7 @@ class Status(Wire):
     audit_head: str | None = None
     """The audit chain's value after that many entries."""
     unrecorded: int = 0
-    """Events that are on their way to the journal."""
+    """Events that are on their way to the journal. Until the session has opened, only changes of grants count."""
     window: int = 0
     peaks: dict[str, Peak] | None = None
     """Of a reply's `usd` and `window_tokens`. None if it took its first step before these were kept."""

@@ -18,6 +18,7 @@ from sojourn.core.history import FULL, HistorySize, has_room
 from sojourn.core.operations import (
     CLOSING,
     NOT_OPEN,
+    OWN_UPDATE,
     Answer,
     Decision,
     Deny,
@@ -78,7 +79,7 @@ async def _send(backend: Backend, session: str, operation: Operation) -> bool:
     try:
         with temporal_errors(session):
             if await query_status(client, session):
-                if await _update(client, session, operation, update := uuid.uuid4().hex):
+                if await _update(client, session, operation, update := OWN_UPDATE + uuid.uuid4().hex):
                     return True
                 operation.token = sent_as(operation, update).token
             await _signal(backend, session, operation)

@@ -6,6 +6,7 @@ from typing import Any
 from temporalio.common import SearchAttributeUpdate
 
 from sojourn.core import visibility
+from sojourn.core.events import Authorized
 from sojourn.core.session.actions import Action, Publish, Wait
 from sojourn.core.session.state import Published, State
 from sojourn.core.status import Pending, SessionState, Status, latest_expiry
@@ -19,7 +20,7 @@ def status_of(state: State, *, closed: bool = False) -> Status:
     """With `closed`, as it will be once the session has closed."""
     session, work, family, chain = state.session, state.work, state.family, state.journal.chain
     profile, ending = session.profile, state.closing.ending if closed or state.closing.closed else None
-    final = None if work.final_undone else work.final
+    final, outbox = None if work.final_undone else work.final, state.journal.outbox
     about = {"session": session.id.session, "agent": session.agent, "owner": session.owner, "root": family.root}
     context = about | {
         "purpose": session.purpose and clip(session.purpose, 500),
@@ -55,7 +56,7 @@ def status_of(state: State, *, closed: bool = False) -> Status:
         successor=family.successor,
         suspects=state.closing.suspects,
         entries=chain.settled,
-        unrecorded=len(state.journal.outbox) if profile or not ending else 0,
+        unrecorded=sum(profile is not None or (isinstance(each, Authorized) and not ending) for each in outbox),
         audit_head=chain.head,
     ).within_deadline()
 
