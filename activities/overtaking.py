@@ -14,7 +14,7 @@ from sojourn.core.operations import Authorize, Pause, Rewind, Stop
 from sojourn.core.text import line
 
 PROMPT_SECONDS = 0.25
-"""A call that waited no longer counts as under way from when it was scheduled, and costs no request."""
+"""A call that has waited less than this counts as under way since it was scheduled, and costs no request."""
 
 _OVERTAKING = {kind.name for kind in (Authorize, Pause, Rewind, Stop)}
 

@@ -10,7 +10,7 @@ from temporalio.common import RawValue, RetryPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ActivityError, TemporalError, WorkflowAlreadyStartedError
 
 from sojourn.core import contracts
-from sojourn.core.batches import BATCH_TYPE, NOBODY, BatchInput, BatchTask, Firing
+from sojourn.core.batches import BATCH_TYPE, BatchInput, BatchTask, Firing
 from sojourn.core.contracts import PLAN_BATCH, RUN_BATCH, Activity, In, Out
 from sojourn.core.errors import Refused
 from sojourn.core.operations import Stop
@@ -40,7 +40,7 @@ class BatchWorkflow:
         task = given.batch or (given.firing and await self._plan(given.firing))
         while task and not task.progress.over:
             if self._stop:
-                task.progress.stopped_by = task.progress.stopped_by or self._stop.by or NOBODY
+                task.progress.stopped_by = task.progress.stopped_by or self._stop.sender
             if task.id != workflow.info().workflow_id:
                 return await self._run_under_its_own_id(task)
             if workflow.info().is_continue_as_new_suggested():

@@ -6,8 +6,6 @@ from sojourn.core.status import FINISHED, Status
 from sojourn.core.wire import Wire
 
 BATCH_TYPE = "SojournBatch"
-NOBODY = "a signal"
-"""Who has stopped a batch, if the stop names no one."""
 
 
 class Progress(Wire):

@@ -169,6 +169,11 @@ class Stop(Operation):
     name = "stop"
     note: Note | None = None
 
+    @property
+    def sender(self) -> str:
+        """As people are told."""
+        return self.by or "a signal"
+
 
 class Authorize(Operation):
     """Replace the grants. A new purpose voids open requests and approvals: {"by", "grants", "purpose"?}"""

@@ -13,7 +13,7 @@ from sojourn.agent.batch import Batch
 from sojourn.batches.members import Members
 from sojourn.batches.plans import Plan, StoredBatch
 from sojourn.core import contracts, visibility
-from sojourn.core.batches import BATCH_TYPE, NOBODY, BatchInput, BatchStatus, BatchTask, Progress
+from sojourn.core.batches import BATCH_TYPE, BatchInput, BatchStatus, BatchTask, Progress
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.operations import Stop
 from sojourn.core.status import Status
@@ -96,12 +96,12 @@ async def stop(backend: Backend, id: str, operation: Stop) -> bool:
             await handle(backend.client, id).signal(operation.name, contracts.pack(operation))
     except NotFound:
         progress = await StoredBatch(backend.store, id).progress()
-        if operation.token and progress and progress.stopped_by == (operation.by or NOBODY):
+        if operation.token and progress and progress.stopped_by == operation.sender:
             return True
         left_open = progress and progress.open
         raise Refused(f"The batch {id} has closed." + f" {_LEFT_OPEN}" * bool(left_open)) from None
     with suppress(StoreUnavailable):  # The signal alone stops it, a moment later.
-        await StoredBatch(backend.store, id).stop(operation.by or NOBODY)
+        await StoredBatch(backend.store, id).stop(operation.sender)
     return has_worker
 
 

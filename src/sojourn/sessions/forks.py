@@ -9,7 +9,7 @@ from sojourn.core.inputs import Origin
 from sojourn.core.status import Status
 from sojourn.journal.checkpoints import end_of
 from sojourn.sessions.backend import Backend, describe, query_status
-from sojourn.sessions.statuses import behind, forecast
+from sojourn.sessions.statuses import behind, forecast, published
 
 CATCH_UP_SECONDS = 30
 
@@ -46,7 +46,7 @@ async def catch_up_successors(backend: Backend, successor: str | None) -> None:
     """Whatever carries on from a session takes the grants of its last successor."""
     with suppress(NotFound):
         while successor:
-            status = (await forecast(backend, successor)).status
+            status = await published(backend, successor, await describe(backend.client, successor))
             successor = (await _caught_up(backend, status, from_end=False)).successor
 
 

@@ -54,8 +54,7 @@ async def find(journal: Journal, status: Status, id: str) -> RequestRecord | Non
     clock = asyncio.get_running_loop().time
     deadline = clock() + RECORDING_SECONDS
     while True:
-        # It may have been decided before even the asking was written.
-        is_behind = status.entries and len(await stored.positions(journal, status.entries)) < status.unrecorded
+        is_behind = await _is_behind(journal, status)  # It may have been decided before even the asking was written.
         record = await _recorded(journal, status, id)
         if status.state == "closed" or (record.decision if record else not is_behind):
             return record
@@ -64,6 +63,12 @@ async def find(journal: Journal, status: Status, id: str) -> RequestRecord | Non
                 return record
             raise behind(status)
         await asyncio.sleep(0.1)
+
+
+async def _is_behind(journal: Journal, status: Status) -> bool:
+    if status.state == "closed" or not (status.entries and status.unrecorded):
+        return False
+    return len(await stored.positions(journal, status.entries)) < status.unrecorded
 
 
 async def _recorded(journal: Journal, status: Status, id: str) -> RequestRecord | None:

@@ -192,7 +192,7 @@ def _stop(state: State, stop: Stop) -> None:
     closing.recallable = False
     state.run.hurried |= closing.ending is not None and not state.run.format_1
     clock.expire(state)  # A parent's stop comes at the deadline that it shares, which is the truer reason.
-    state.end("stopped", f"Stopped by {stop.by or 'a signal'}" + (f": {stop.note}" if stop.note else "."))
+    state.end("stopped", f"Stopped by {stop.sender}" + (f": {stop.note}" if stop.note else "."))
 
 
 def receive(state: State, message: SendMessage) -> None:
