@@ -36,6 +36,7 @@ def test_the_chart_passes_lint():
         ("store=/data", "must be s3://"),
         ("worker.graceSeconds=5m", 'worker.graceSeconds is "5m"; give a whole number'),
         ("serve.replicas=two", "serve.replicas is"),
+        ("worker.strategy=restart", 'worker.strategy is "restart"; give RollingUpdate or Recreate'),
     ],
 )
 def test_the_chart_names_what_it_lacks(value, remedy):
@@ -88,6 +89,17 @@ def test_a_value_that_cannot_arrive_as_typed_is_refused(tmp_path, typed, remedy)
 
 def test_an_image_may_be_pinned_by_its_digest():
     assert pods(f"{VALUES},image.tag=sha256:ab")["worker"]["containers"][0]["image"] == "sojourn@sha256:ab"
+
+
+@pytest.mark.parametrize("typed", ["Recreate", "recreate", "{type: Recreate}"])
+def test_old_workers_can_be_stopped_before_new_ones_start_while_serve_stays_up(tmp_path, typed):
+    def strategies(*more):
+        return {each["metadata"]["name"]: each["spec"]["strategy"] for each in deployments(VALUES, *more)}
+
+    (values := tmp_path / "values.yaml").write_text(f"worker: {{strategy: {typed}}}")
+    rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}}
+    assert strategies() == {"desk-serve": rolling, "desk-worker": rolling}
+    assert strategies("--values", values) == {"desk-serve": rolling, "desk-worker": {"type": "Recreate"}}
 
 
 def test_a_pod_outlasts_its_workers_grace_and_gets_only_its_own_secrets():

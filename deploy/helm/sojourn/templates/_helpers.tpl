@@ -77,8 +77,7 @@ metadata:
   {{- include "sojourn.metadata" . | nindent 2 }}
 spec:
   replicas: {{ include "sojourn.count" (list (print .role ".replicas") $own.replicas) }}
-  strategy:
-    rollingUpdate: { maxUnavailable: 0 }
+  strategy: {{ include "sojourn.strategy" (list (print .role ".strategy") $own.strategy) }}
   selector:
     matchLabels:
       {{- include "sojourn.selector" . | nindent 6 }}

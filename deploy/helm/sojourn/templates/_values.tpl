@@ -40,6 +40,17 @@
 {{- $text }}
 {{- end }}
 
+{{/* Takes a list: the value's name, and the value, which is a word or, as Kubernetes has it, {type: word}. */}}
+{{- define "sojourn.strategy" -}}
+{{- $given := last . | default "RollingUpdate" }}
+{{- if and (kindIs "map" $given) (eq (keys $given | join ",") "type") }}{{ $given = $given.type }}{{ end }}
+{{- $text := include "sojourn.text" $given }}
+{{- if eq (lower $text) "recreate" }}{ type: Recreate }
+{{- else if eq (lower $text) "rollingupdate" }}{ type: RollingUpdate, rollingUpdate: { maxUnavailable: 0, maxSurge: 25% } }
+{{- else }}{{ fail (printf "%s is %q; give RollingUpdate or Recreate" (first .) $text) }}
+{{- end }}
+{{- end }}
+
 {{/* Takes the chart's context. */}}
 {{- define "sojourn.image" -}}
 {{- $image := .Values.image }}
