@@ -92,6 +92,14 @@ def test_a_compaction_that_the_source_closed_without_is_not_bought(stage, desk, 
     assert "summary" not in desk.model.served
 
 
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_compaction_that_the_source_could_not_pay_for_ends_the_replay_too(stage, desk, replay, recorded):
+    session = stage.start(agent := desk.agent(DONE), keep_open=True)
+    stage.run(stage.sessions.set_limits(session.id, {"tokens": session.idle().spent.tokens + 100}))
+    stage.run(stage.sessions.compact(session.id))
+    assert session.result().stop_reason == "budget" and replay(session, agent, recorded=recorded).outcome == "same"
+
+
 def test_an_edit_that_had_a_secret_is_refused_again(stage, desk, replay, monkeypatch):
     monkeypatch.setenv("DESK_TOKEN", "canary-0123456789")
     session = stage.start(agent := desk.agent(REFUND, DONE, secrets=["DESK_TOKEN"]))

@@ -72,6 +72,22 @@ def test_a_rewind_of_an_idle_session_undoes_its_answer(virtual, desk, checkpoint
     assert (session.result().stop_reason, session.result().reply) == ending
 
 
+def test_an_undone_answer_does_not_come_back_with_a_checkpoint_that_never_had_it(virtual, desk):
+    def first(prompt):
+        return SCRIPT[2] if "rewound" in prompt.text else say("Undone.")
+
+    session = virtual.start(desk.agent(first, call("page", number=1), SCRIPT[2]), keep_open=True)
+    session.idle()
+    session.update("rewind", checkpoint=0)
+    session.send("Again.")
+    session.deny(by="finance")
+    for checkpoint in (1, 2):
+        session.pending()
+        session.update("rewind", checkpoint=checkpoint)
+        virtual.sleep(1)
+    assert "Undone." not in desk.prompt and session.status().reply is None
+
+
 def test_a_rewind_is_refused_as_a_finished_session_closes(virtual, desk):
     session = virtual.start(desk.agent(say("Done."), hooks=[desk.linger]))
     virtual.until(desk.begun.is_set)

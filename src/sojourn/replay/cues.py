@@ -14,6 +14,7 @@ from sojourn.core.events import (
     Decided,
     Event,
     Judged,
+    ModelFailed,
     Notice,
     Operated,
     Purpose,
@@ -86,7 +87,7 @@ async def _given(
             return op.Authorize(by=event.by, grants=event.grants, purpose=event.purpose)
         case Operated(operation="set_limits", limits=limits) if limits:
             return op.SetLimits(by=event.by, limits=limits)
-        case Operated(operation="compact") if not recorded and any(isinstance(each.event, Summarised) for each in rest):
+        case Operated(operation="compact") if _is_cued_by_request([each.event for each in rest], recorded):
             return op.Compact(by=event.by)
         case Summarised() if recorded:
             return op.Compact()
@@ -97,6 +98,13 @@ async def _given(
         case Operated(operation="stop") | Closed() if source.status and source.status.stop_reason == "stopped":
             return op.Stop(by=getattr(event, "by", None))
     return None
+
+
+def _is_cued_by_request(later: list[Event], recorded: bool) -> bool:
+    """Of a compaction. A recorded one comes where its summary did, and one that was never tried does not come."""
+    if any(isinstance(event, Summarised) for event in later):
+        return not recorded
+    return any(isinstance(event, ModelFailed) and event.purpose == "summary" for event in later)
 
 
 def _is_feedback(message: Received, previous: Event) -> bool:

@@ -131,11 +131,13 @@ def _take_reply(state: State, reply: Reply, position: int) -> None:
     work.steps, work.unfinished = work.steps + 1, bool(reply.unfinished)
     state.window.forced_compactions, state.budget.next_prompt = 0, reply.next_prompt
     calls.plan(state, reply.calls)
+    if work.final_undone:  # A later checkpoint may now be with it or without.
+        work.final = work.reply_entry = work.final_step = work.final_undone = None
     if isinstance(reply, RejectedReply) and not calls.is_moot(state):
         _take_rejection(state, reply.rejection)
     elif isinstance(reply, FinalReply):
         work.final, work.reply_entry, work.phase = reply.final, position, "judge"
-        work.final_step, work.final_undone = None if state.run.format_1 else work.steps, None
+        work.final_step = None if state.run.format_1 else work.steps
 
 
 def _note_peaks(state: State, reply: Reply, position: int) -> None:

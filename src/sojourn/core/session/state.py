@@ -157,7 +157,7 @@ class Work(Wire):
     reply_entry: int | None = None
     final_step: int | None = None
     final_undone: bool | None = None
-    """By a rewind. Another may bring it back."""
+    """By a rewind. Until the next step, another may bring it back."""
     rejections: int = Field(default=0, alias="complaints")
     loops: LoopDetector = Field(default=LoopDetector(), alias="trail")
     idle_since: datetime | None = None
