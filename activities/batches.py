@@ -58,6 +58,8 @@ async def plan_batch(deployment: Deployment, store: Store, firing: Firing) -> Ba
     except Exception as error:
         problem = f"The start function of {cron.name} failed: {deployment.redactor.describe(error)}."
         raise ApplicationError(problem) from None
+    if batch and batch.id and await _is_another_apps(batch.id):
+        raise ApplicationError(f"The id {batch.id} is another app's; have {cron.name} give its batch another.")
     if batch is None or await (stored := StoredBatch(store, batch.id or firing.id)).progress():
         return BatchInput()
     if batch.id and await Cards(store).latest(batch.id):
@@ -67,6 +69,16 @@ async def plan_batch(deployment: Deployment, store: Store, firing: Firing) -> Ba
         await asyncio.shield(saving)
     await saving
     return BatchInput(batch=BatchTask(id=batch.id, firing=firing.id) if batch.id else BatchTask(id=firing.id))
+
+
+async def _is_another_apps(id: str) -> bool:
+    """A namespace's task queues share their ids."""
+    try:
+        return (await activity.client().get_workflow_handle(id).describe()).task_queue != activity.info().task_queue
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    return False
 
 
 async def run_batch(deployment: Deployment, store: Store, task: BatchTask) -> Progress:

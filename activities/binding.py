@@ -148,15 +148,16 @@ def _bind(
         attempt = contracts.unpack(declared.takes, payload) if issubclass(declared.takes, Attempt) else None
         if attempt and attempt.seal:
             heartbeats.hurry(attempt.slot.journal.session)
-        call = attempt if isinstance(attempt, ToolTask) else None
-        async with heartbeats.beating(call.slot if call else None, age()) as may_begin:
+        elif attempt and activity.info().attempt > 1:  # Temporal repeats one that was paused, whatever its policy.
+            raise ApplicationError("An earlier attempt may have begun, so this one is taken as lost.")
+        async with heartbeats.beating(attempt.slot if isinstance(attempt, ToolTask) else None, age()) as may_begin:
             if not may_begin:
                 if attempt:
                     await decline(deployment, attempt)
                 raise TimeoutError("The activity timed out before this worker could begin it.")
-            if call and await is_overtaken(call, age()):
-                await decline(deployment, call)
-                raise ApplicationError("The call was not begun, since an operation came while it waited.")
+            if attempt and await is_overtaken(attempt, age()):
+                await decline(deployment, attempt)
+                raise ApplicationError("The call was not begun: an operation or the deadline came while it waited.")
             return contracts.pack(await run(deployment, declared, payload.payload.data, age))
 
     return bound

@@ -94,7 +94,7 @@ def _was_queued(view: View) -> bool:
 
 def _as_claimed(task: ModelTask, winner: str) -> ModelFailed:
     if winner in (SEALED, DECLINED):
-        return failed(task, "transient", "The worker could not begin the call.")
+        return failed(task, "transient", "The call was never sent.")
     claim = Claim.model_validate_json(winner)
     return _interrupted(task, claim.model, claim.usd, claim.tokens)
 

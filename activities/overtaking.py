@@ -1,7 +1,9 @@
-"""Whether an operation that would have held a call back came while the call waited for a worker.
+"""Whether something that would have held a call back came while the call waited for a worker.
 
 An activity reads the journal only up to its own slot, so it asks Temporal.
 """
+
+from datetime import timedelta
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -9,22 +11,34 @@ from temporalio.service import RPCError
 
 from sojourn import histories
 from sojourn.core.boundary import acts
-from sojourn.core.contracts import NOT_READY, ToolTask
-from sojourn.core.operations import Authorize, Pause, Rewind, Stop
+from sojourn.core.contracts import NOT_READY, Attempt, ToolTask
+from sojourn.core.operations import Authorize, Pause, Rewind, SetLimits, Stop
 from sojourn.core.text import line
 
-PROMPT_SECONDS = 0.25
-"""A call that has waited less than this counts as under way since it was scheduled, and costs no request."""
+TOOL_SECONDS, MODEL_SECONDS = 0.25, 2
+"""A call that has waited less than this counts as under way since it was scheduled, and costs no request.
 
-_OVERTAKING = {kind.name for kind in (Authorize, Pause, Rewind, Stop)}
+Every step has a model call, so looking sooner for those would add to the load of a worker that is merely busy.
+"""
+
+_HOLD_A_MODEL = {kind.name for kind in (Pause, Rewind, SetLimits, Stop)}
+_HOLD_A_TOOL = {*_HOLD_A_MODEL, Authorize.name}
 
 
-async def is_overtaken(task: ToolTask, age: float) -> bool:
+async def is_overtaken(task: Attempt, age: float) -> bool:
     """`age` is the seconds since it was handed out."""
-    info = activity.info()
-    waited = (info.started_time - info.scheduled_time).total_seconds() + age
-    if task.seal or not acts(task.effect) or waited < PROMPT_SECONDS:
+    if task.seal or (isinstance(task, ToolTask) and not acts(task.effect)):
         return False
+    seconds, operations = (TOOL_SECONDS, _HOLD_A_TOOL) if isinstance(task, ToolTask) else (MODEL_SECONDS, _HOLD_A_MODEL)
+    info = activity.info()
+    now = info.started_time + timedelta(seconds=age)
+    if (now - info.scheduled_time).total_seconds() < seconds:
+        return False
+    return (task.deadline is not None and task.deadline <= now) or await _came_since(info, operations)
+
+
+async def _came_since(info: activity.Info, operations: set[str]) -> bool:
+    """Whether one of them, or a cancel, came after the activity was scheduled."""
     events = histories.newest_first(activity.client(), info.workflow_id or "", info.workflow_run_id or "")
     try:
         async for event in events:
@@ -32,7 +46,7 @@ async def is_overtaken(task: ToolTask, age: float) -> bool:
                 break
             signal = event.workflow_execution_signaled_event_attributes.signal_name
             update = event.workflow_execution_update_accepted_event_attributes.accepted_request.input.name
-            if {signal, update} & _OVERTAKING or event.HasField("workflow_execution_cancel_requested_event_attributes"):
+            if {signal, update} & operations or event.HasField("workflow_execution_cancel_requested_event_attributes"):
                 return True
     except RPCError as error:
         cause = f"A call waits, since this worker cannot read the session's history: {line(error.message, 500)}"

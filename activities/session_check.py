@@ -1,12 +1,12 @@
 """Asking Temporal how another session stands, and who cancelled this one."""
 
 from temporalio import activity
-from temporalio.client import Client, WorkflowContinuedAsNewError, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.client import Client, WorkflowContinuedAsNewError, WorkflowFailureError
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.core import contracts
-from sojourn.core.contracts import CancelOrigin, SessionClosed, SessionLost, SessionOpen, SessionOutcome
+from sojourn.core.contracts import ANY_RUN, CancelOrigin, SessionClosed, SessionLost, SessionOpen, SessionOutcome
 from sojourn.core.inputs import JournalId
 from sojourn.core.status import Status
 
@@ -14,9 +14,9 @@ from sojourn.core.status import Status
 async def check_session(client: Client, session: JournalId) -> SessionOutcome:
     try:
         run = await client.get_workflow_handle(session.session).describe()
-        if session.run not in (run.run_id, run.raw_info.first_run_id):  # A later session has taken its id.
+        if session.run not in (run.run_id, run.raw_info.first_run_id, ANY_RUN):  # A later session has taken its id.
             run = await client.get_workflow_handle(session.session, run_id=session.run).describe()
-        while run.status != WorkflowExecutionStatus.RUNNING:
+        while run.close_time:
             handle = client.get_workflow_handle(session.session, run_id=run.run_id, result_type=RawValue)
             try:
                 return SessionClosed(status=contracts.unpack(Status, await handle.result(follow_runs=False)))

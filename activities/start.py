@@ -4,6 +4,8 @@ import asyncio
 from datetime import timedelta
 from functools import partial
 
+from temporalio import activity
+
 from sojourn.agent.agent import Agent
 from sojourn.agent.rules import DEFAULT_ROUNDS
 from sojourn.agent.triggers import is_a_trigger
@@ -12,7 +14,7 @@ from sojourn.core.contracts import OpenReceipt, OpenTask, Profile
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.events import Authorized, Dispatched, Started
-from sojourn.core.inputs import Origin
+from sojourn.core.inputs import JournalId, Origin, SessionInput
 from sojourn.core.limits import Limits
 from sojourn.core.text import clip, preview
 from sojourn.core.window import openings, prompts
@@ -43,9 +45,10 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
     given, served, store = task.input, deployment.app.agents, writer.journal.store
     if (agent := served.get(given.agent)) is None:
         # Part-way through a deploy, a newer `serve` or worker may know it. And nobody would send this again.
-        may_come = given.event or is_a_trigger(given.by) or (given.origin and given.origin.kind != "fork")
-        kind = NotReady if may_come else Fatal
+        kind = NotReady if given.event or _is_unattended(given) else Fatal
         raise kind(f"There is no agent {given.agent!r}; this worker serves {', '.join(sorted(served))}.")
+    if _is_unattended(given) and not (given.event or given.batch):  # Those two have looked already.
+        await _refuse_a_repeat(store, task.slot.journal)
     duplicate = not await Threads(store).take(given.event, task.slot.journal)
     start = partial(_started, deployment, writer, task, agent, duplicate=duplicate)
     try:
@@ -60,6 +63,7 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
     card = Card(journal=task.slot.journal, agent=agent.name, owner=boundary.owner, started_at=task.started_at)
     card.relation, card.source = (origin.kind, origin.journal) if origin else (None, None)
     card.batch = given.batch.id if given.batch else None
+    card.task_queue = activity.info().task_queue if activity.in_activity() else None
     await Cards(store).file(card)
     if deployment.runs_workspace(agent):
         await writer.delete_lost_snapshots(entry.position)
@@ -87,6 +91,20 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
     )
 
 
+def _is_unattended(given: SessionInput) -> bool:
+    """Whether a trigger or another session started it."""
+    return is_a_trigger(given.by) or (given.origin is not None and given.origin.kind != "fork")
+
+
+async def _refuse_a_repeat(store: Store, journal: JournalId) -> None:
+    """Temporal starts children and firings itself, and starts them again if it has forgotten doing so."""
+    if (cards := await Cards(store).of(journal.session)) and all(card.journal != journal for card in cards):
+        raise Fatal(
+            f"Session {journal.session} has been run before, as run {cards[0].journal.run}, and is not run twice. "
+            "This happens after a backfill, or once Temporal has been restored from a backup."
+        )
+
+
 async def _started(
     deployment: Deployment, writer: SlotWriter, task: OpenTask, agent: Agent, *, duplicate: bool
 ) -> Started:
@@ -99,7 +117,7 @@ async def _started(
     authorized: list[Authorized] = []
     if given.event:
         origin, unanswered, authorized = await Threads(store).end_before(task.slot.journal, agent.name, given.owner)
-    source = origin and await _source(store, origin)
+    source = origin and await _source(store, origin, task)
     packet = source and origin and next((d for d in source.in_step(Dispatched) if d.call == origin.call), None)
     later = Descendants()
     if packet:
@@ -161,23 +179,24 @@ async def _started(
             # A fork, or the next session of a thread, tries the setup again and needs the files.
             opening.brief.workspace = WorkspaceState(inputs=await waiting_inputs(writer, opening.brief.workspace, sent))
             started.failure = clip(str(problem), 2_000)
-    if origin and origin.kind == "fork" and not given.event:  # An erasure meanwhile could not list it.
-        await _refuse_if_erased(store, origin)
+    if origin and origin.kind == "fork":  # An erasure meanwhile could not list it.
+        await _refuse_if_erased(store, origin, task)
     return await _shared(writer.journal, started, then.view) if copied and then else started
 
 
-async def _source(store: Store, origin: Origin) -> View:
+async def _source(store: Store, origin: Origin, task: OpenTask) -> View:
     """Anything else that makes it unreadable may be mended, so the session waits for that."""
     try:
         return await Journal(store, origin.journal).view(origin.window, origin.entries)
     except Unreadable:
-        await _refuse_if_erased(store, origin)
+        await _refuse_if_erased(store, origin, task)
         raise
 
 
-async def _refuse_if_erased(store: Store, origin: Origin) -> None:
+async def _refuse_if_erased(store: Store, origin: Origin, task: OpenTask) -> None:
     if (card := await Cards(store).get(origin.journal)) and card.erased_at:
-        raise Refused(f"Session {origin.journal.session} was erased before this one could begin from it.") from None
+        kind = NotReady if task.input.event else Refused  # A thread's next try starts afresh.
+        raise kind(f"Session {origin.journal.session} was erased before this one could begin from it.") from None
 
 
 async def _shared(journal: Journal, started: Started, copied_from: View) -> Started:

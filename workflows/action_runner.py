@@ -7,8 +7,15 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from temporalio import workflow
-from temporalio.common import RawValue, RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, ChildWorkflowError, FailureError, TemporalError
+from temporalio.common import RawValue, RetryPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import (
+    ActivityError,
+    ApplicationError,
+    ChildWorkflowError,
+    FailureError,
+    TemporalError,
+    WorkflowAlreadyStartedError,
+)
 from temporalio.workflow import ChildWorkflowHandle, ParentClosePolicy
 
 from sojourn.core import contracts, visibility
@@ -153,13 +160,14 @@ class ActionRunner:
                 WORKFLOW_TYPE,
                 contracts.pack(action.input),
                 id=action.id,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 result_type=RawValue,
                 parent_close_policy=policies.ABANDON if action.outlives_parent else policies.REQUEST_CANCEL,
                 search_attributes=visibility.first_attributes(action.input),
                 static_summary=action.label,
             )
         except TemporalError as error:
-            return Failed("lost", str(error))
+            return Failed("started_before" if isinstance(error, WorkflowAlreadyStartedError) else "lost", str(error))
         return child.first_execution_run_id or ""
 
     async def _await_child(self, action: actions.AwaitChild) -> SessionOutcome:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sojourn import Batch, Cron, NotFound, Start
+from sojourn import Batch, Cron, NotFound, Sessions, Start
 from sojourn.activities import batches
 from sojourn.agent.app import App
 from sojourn.batches import plans
@@ -82,6 +82,13 @@ def test_a_firing_cannot_take_a_sessions_id_for_its_batch(stage, desk, name):
     ).result()
     assert account_of(stage, fire(stage, agent), f"The id {name} is a session's")
     assert not stage.run(stage.sessions.is_batch(name))
+
+
+def test_a_firing_says_that_another_app_has_its_batchs_id(stage, desk, name):
+    other = Sessions(stage.sessions.client, store=stage.sessions.store, task_queue=f"other-{name}")
+    stage.run(other.batch("payroll", Batch([Start("Pay.")], id=name)))
+    stage.serve(agent := desk.agent(DONE, triggers=[Cron(name, "0 3 1 1 *", lambda: Batch([], id=name))]))
+    assert account_of(stage, fire(stage, agent), f"The id {name} is another app's")
 
 
 def test_a_firing_says_why_its_function_fails_and_a_stop_ends_it(project, stage, desk, name):

@@ -186,6 +186,7 @@ def test_limits_and_rewinds_are_refused_during_a_handoff(virtual, desk, name, pa
 
 
 def test_a_message_that_comes_as_a_handoff_fails_is_read_by_the_session_itself(virtual, desk):
+    virtual.temporal.format_1 = True  # Later formats take a session that has the id for the successor.
     specialist = desk.agent(say("Never."), name="specialist")
     lead = desk.agent(call("handoff", agent="specialist", task="Yours."), say("Mine, then."), handoffs=[specialist])
     session = virtual.start(lead)

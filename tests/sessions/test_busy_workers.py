@@ -10,8 +10,9 @@ from temporalio.service import RPCError, RPCStatusCode
 from sojourn import Later, Refused, Start, tool
 from sojourn.activities import binding, overtaking
 from sojourn.core import operations as op
-from sojourn.core.contracts import CLOSE_SESSION, OPEN_SESSION, RECORD
+from sojourn.core.contracts import CLOSE_SESSION, OPEN_SESSION, RECORD, ModelTask, ToolTask
 from sojourn.core.errors import SessionBusy
+from sojourn.core.limits import Spend
 from sojourn.sessions import erasure, forks, requests
 from sojourn.testing import call, say
 from tests.sessions.support import eventually, recorded, stored_bytes
@@ -147,18 +148,32 @@ def test_an_event_is_answered_past_a_gap_in_the_journal_and_a_repeat_is_harmless
     assert decision.token and session.result().finished and desk.model.result(0).text == "42"
 
 
+@pytest.fixture
+def late(stage, desk, monkeypatch):
+    """Start a session, and return once its first task of that kind waits for `desk.release`, as for a worker."""
+
+    def late(kind, agent, *, seconds=overtaking.MODEL_SECONDS, **options):
+        handed_out = threading.Event()
+
+        async def is_overtaken(task, age):
+            if isinstance(task, kind) and not handed_out.is_set():
+                handed_out.set()
+                await asyncio.to_thread(desk.release.wait, stage.patience)
+                age += seconds
+            return await overtaking.is_overtaken(task, age)
+
+        monkeypatch.setattr(binding, "is_overtaken", is_overtaken)
+        session = stage.start(agent, **options)
+        assert handed_out.wait(stage.patience)
+        return session
+
+    return late
+
+
 @pytest.mark.parametrize("operation", ["authorize", "pause", "stop", "compact"])
-def test_a_call_that_has_not_begun_is_held_back_by_what_came_while_it_waited(stage, desk, monkeypatch, operation):
-    handed_out, look = threading.Event(), binding.is_overtaken
-
-    async def late(task, age):
-        handed_out.set()
-        await asyncio.to_thread(desk.release.wait, stage.patience)
-        return await look(task, age + overtaking.PROMPT_SECONDS)
-
-    monkeypatch.setattr(binding, "is_overtaken", late)
-    session = stage.start(desk.agent(call("charge", amount=5), DONE), grants=[{"tool": "charge"}])
-    assert handed_out.wait(stage.patience)
+def test_a_call_that_has_not_begun_is_held_back_by_what_came_while_it_waited(stage, desk, late, operation):
+    agent = desk.agent(call("charge", amount=5), DONE)
+    session = late(ToolTask, agent, seconds=overtaking.TOOL_SECONDS, grants=[{"tool": "charge"}])
     stage.run(getattr(stage.sessions, operation)(session.id, *[[]] * (operation == "authorize")))
     desk.release.set()
     if operation == "pause":
@@ -168,8 +183,33 @@ def test_a_call_that_has_not_begun_is_held_back_by_what_came_while_it_waited(sta
     assert desk.ledger == [("charge", 5)] * (operation in ("pause", "compact"))
 
 
+def test_a_model_call_that_has_not_begun_keeps_to_a_limit_that_was_lowered_while_it_waited(stage, desk, late):
+    session = late(ModelTask, desk.agent(DONE))
+    stage.run(stage.sessions.set_limits(session.id, {"usd": 0.000_01}))
+    desk.release.set()
+    status = session.result()
+    assert (status.stop_reason, status.spent, desk.model.prompts) == ("budget", Spend(), [])
+
+
+def test_a_model_call_that_has_not_begun_waits_out_a_pause(stage, desk, late):
+    session = late(ModelTask, desk.agent(DONE))
+    stage.run(stage.sessions.pause(session.id))
+    desk.release.set()
+    assert session.until(lambda status: status.entries == 3).detail is None and desk.model.prompts == []
+    stage.run(stage.sessions.resume(session.id))
+    assert session.result().finished and len(desk.model.prompts) == 1
+
+
+@pytest.mark.parametrize(("kind", "held_as"), [(ModelTask, "attempt"), (ToolTask, "interruption")])
+def test_a_call_is_not_begun_after_the_deadline(stage, desk, late, kind, held_as):
+    session = late(kind, desk.agent(call("charge", amount=5), DONE), seconds=3_600, limits={"time": "1h"})
+    desk.release.set()
+    assert session.result().finished  # Only that one worker's clock had moved.
+    assert recorded(stage, session, held_as) and (desk.ledger, len(desk.model.prompts)) == ([("charge", 5)], 2)
+
+
 def test_a_call_that_cannot_look_for_operations_waits_and_says_why(stage, desk, monkeypatch):
-    monkeypatch.setattr(overtaking, "PROMPT_SECONDS", 0)
+    monkeypatch.setattr(overtaking, "TOOL_SECONDS", 0)
     refusal = AsyncMock(side_effect=RPCError("No access", RPCStatusCode.PERMISSION_DENIED, b""))
     monkeypatch.setattr(stage.sessions.client.workflow_service, "get_workflow_execution_history_reverse", refusal)
     session = stage.start(desk.agent(call("charge", amount=5), DONE))
@@ -214,7 +254,10 @@ def test_a_threads_next_session_waits_for_its_successors_grants(stage, desk, hel
         deliver(stage, name, "Next.")
 
 
-def test_a_fork_whose_source_is_erased_as_it_opens_keeps_none_of_it(stage, desk, monkeypatch):
+@pytest.fixture
+def lingering(stage, desk, monkeypatch):
+    """An agent whose session for the message "More." waits for `desk.release` as it opens."""
+
     def linger(event):
         if event.kind == "start" and event.text == "More.":
             desk.begun.set()
@@ -222,9 +265,24 @@ def test_a_fork_whose_source_is_erased_as_it_opens_keeps_none_of_it(stage, desk,
 
     monkeypatch.setattr(erasure, "LATE_WRITE_SECONDS", 0)
     monkeypatch.setattr(erasure, "DELETION_SECONDS", 0)
-    (source := stage.start(desk.agent(DONE, DONE, hooks=[linger]), "canary")).result()
+    return desk.agent(DONE, DONE, hooks=[linger])
+
+
+def test_a_fork_whose_source_is_erased_as_it_opens_keeps_none_of_it(stage, desk, lingering):
+    (source := stage.start(lingering, "canary")).result()
     fork = stage.session(stage.run(stage.sessions.fork(source.id, message="More.")))
     assert desk.begun.wait(stage.patience)
     stage.run(stage.sessions.erase(source.id, by="privacy"))
     desk.release.set()
     assert "was erased before" in fork.result().detail and b"canary" not in stored_bytes(stage)
+
+
+def test_a_thread_that_is_erased_as_its_next_session_opens_starts_afresh(stage, desk, lingering):
+    stage.serve(lingering)
+    first = deliver(stage, stage.sessions.task_queue, "canary").result()
+    second = deliver(stage, first.id, "More.")
+    assert desk.begun.wait(stage.patience)
+    stage.run(stage.sessions.erase(first.id, run=first.run, by="privacy"))
+    desk.release.set()
+    assert second.result().finished and "More." in desk.prompt
+    assert "canary" not in desk.prompt and b"canary" not in stored_bytes(stage)

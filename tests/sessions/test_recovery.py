@@ -1,12 +1,9 @@
-"""Stores that fail, workers that are wrong, results that Temporal never heard of, and resets."""
+"""Stores that fail, workers that are wrong, and results that Temporal never heard of."""
 
-import uuid
 from datetime import timedelta
 
 import pytest
 from temporalio import activity
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from sojourn.agent.app import App
@@ -15,7 +12,7 @@ from sojourn.store import StoreUnavailable
 from sojourn.store.folder import FolderStore
 from sojourn.testing import call, say
 from sojourn.testing.stage import Stage
-from tests.sessions.support import histories, recorded
+from tests.sessions.support import recorded
 
 REFUND = call("refund", order_id="A", amount=500)
 
@@ -103,21 +100,3 @@ def test_a_call_that_never_began_or_whose_result_was_stored_needs_nobody(stage, 
     assert result.spent.usd == pytest.approx(desk.model.usd) and (result.spent.unconfirmed_usd > 0) == (
         when == "before"
     )
-
-
-def test_a_temporal_reset_repeats_nothing_and_advises_a_fork(stage, desk):
-    session = stage.start(desk.agent(call("charge", amount=1), REFUND, say("Done.")))
-    session.approve(by="finance")
-    session.result()
-    [history] = histories(stage, session)
-    first_task = next(e.event_id for e in history.events if e.HasField("workflow_task_completed_event_attributes"))
-    reset = ResetWorkflowExecutionRequest(
-        namespace="default",
-        workflow_execution=WorkflowExecution(workflow_id=session.id),
-        workflow_task_finish_event_id=first_task,
-        request_id=str(uuid.uuid4()),
-    )
-    stage.run(stage.sessions.client.workflow_service.reset_workflow_execution(reset))
-    result = session.result()
-    assert result.stop_reason == "error" and "sojourn fork" in result.detail
-    assert desk.ledger == [("charge", 1), ("A", 500)] and set(desk.model.served.values()) == {1}

@@ -202,7 +202,7 @@ class Workflow:
             case actions.StartChild():
                 yield from self._round_trip()
                 if action.id in temporal.workflows:
-                    return actions.Failed("lost", "Workflow execution already started")
+                    return actions.Failed("started_before", "Workflow execution already started")
                 child = temporal.start(action.id, action.input.model_dump(mode="json", exclude_none=True))
                 self._children += [] if action.outlives_parent else [child]
                 return child.id.run

@@ -1,5 +1,6 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleBackfill, ScheduleSpec
@@ -97,6 +98,16 @@ def test_a_session_is_told_its_scheduled_time_and_an_overlap_is_skipped(stage, s
     assert all(fact in desk.model.prompts[-1].text for fact in ("2020-01-01T06:00:00+00:00", "north"))
     with pytest.raises(Refused, match="would skip this firing"):
         stage.run(schedules.run("digest"))
+
+
+def test_a_firing_that_is_made_again_is_not_run_again(stage, deploy):
+    stage.serve(deploy(Cron("pay", "0 0 6 1 1 * 2020", Start("Pay."))))
+    for count, reason in enumerate(["done", "error"], 1):
+        backfill(stage, "pay", datetime(2020, 1, 1, tzinfo=UTC))
+        read = partial(stage.sessions.page, state="closed")
+        latest = until(stage, read, lambda page, count=count: len(page.items) == count).items[0]
+        assert latest.stop_reason == reason
+    assert "has been run before" in latest.detail
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,9 @@ STORE_DOWN = "StoreDown"
 FATAL = "Fatal"
 """The error type after which the journal cannot be written, so the session closes without it."""
 
+ANY_RUN = "any"
+"""In place of a child's first run, if that is not known: whichever run has its id."""
+
 MAX_CALLS = 200
 """In one reply."""
 MAX_REPLY_BYTES = 65_536
@@ -56,6 +59,8 @@ class Attempt(Task):
     """
 
     seal: Literal["lost", "stopped", "not_begun"] | None = None
+    deadline: datetime | None = None
+    """The session's, which may pass while this waits for a worker."""
 
 
 class Receipt(Wire):

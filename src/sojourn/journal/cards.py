@@ -40,6 +40,7 @@ class Card(Wire):
     source: JournalId | None = None
     batch: str | None = None
     """The one that started it."""
+    task_queue: str | None = None
     closed_at: datetime | None = None
     stop_reason: str | None = None
     close_entry: int | None = None

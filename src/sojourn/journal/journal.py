@@ -137,5 +137,6 @@ class Journal:
     def missing(self, position: int) -> Unreadable:
         return Unreadable(
             f"The store at {self.store.location} lacks entry {position} of session {self.name.session}. "
-            "Set SOJOURN_STORE to the store that the session began in."
+            "Set SOJOURN_STORE to the store that the session began in. If this is a backup of that, stop the session, "
+            "and fork it at a checkpoint that the store has."
         )

@@ -15,6 +15,7 @@ from temporalio.client import (
     WorkflowHandle,
     WorkflowHistoryEventFilterType,
     WorkflowQueryFailedError,
+    WorkflowQueryRejectedError,
 )
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
@@ -89,7 +90,7 @@ async def describe(client: Client, session: str) -> Run | None:
 
 async def query(client: Client, workflow: str, name: str) -> RawValue | None:
     """None if no worker answers."""
-    with suppress(RPCError, WorkflowQueryFailedError):
+    with suppress(RPCError, WorkflowQueryFailedError, WorkflowQueryRejectedError):
         answer: RawValue = await handle(client, workflow).query(name, result_type=RawValue, rpc_timeout=QUERY_TIMEOUT)
         return answer
     return None

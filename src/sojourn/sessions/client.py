@@ -233,8 +233,8 @@ class Sessions:
 
     async def is_elsewhere(self, session: str) -> bool:
         """Whether it runs on another task queue, and so belongs to another app."""
-        run = await describe(self.client, session)
-        return run is not None and run.task_queue != self.task_queue
+        known = await describe(self.client, session) or await self.cards.latest(session)
+        return known is not None and known.task_queue not in (None, self.task_queue)
 
     async def result(self, session: str) -> Status:
         """Wait for the session to close, for whatever reason."""

@@ -20,6 +20,8 @@ from sojourn.sessions.statuses import find_card, placeholder_card, status_of
 
 CutoffLike = datetime | timedelta | str
 
+LINGERS = timedelta(minutes=1)
+"""For how long Temporal may still be deleting an erased history."""
 RECHECKED = timedelta(days=7)
 """How long after its erasure a session is still searched for content that a frozen worker wrote late."""
 _EVER = datetime.min.replace(tzinfo=UTC)
@@ -87,7 +89,8 @@ async def plan(
             if session is not None:
                 raise Refused(f"Nothing was erased: {problem}; stop it, or wait for it to close.") from None
             plan.skipped.append(_summary(card, str(problem)))
-    plan.sessions = [_summary(card, note) for card, note in chosen.values() if await _has_content(backend, card)]
+    has_content = _has_content if session is None else _has_content_anywhere
+    plan.sessions = [_summary(card, note) for card, note in chosen.values() if await has_content(backend, card)]
     if session is not None and not plan.sessions:
         plan.skipped.append(_summary(cards[0], f"it was erased on {cards[0].erased_at:%Y-%m-%d}"))
     if owner is not None:
@@ -106,6 +109,14 @@ async def _selected(backend: Backend, owner: str | None, before: datetime | None
 
 async def _has_content(backend: Backend, card: Card) -> bool:
     return not card.erased or await stored.holds_content(backend.journal(card.journal))
+
+
+async def _has_content_anywhere(backend: Backend, card: Card) -> bool:
+    """A restore of Temporal can bring an erased history back. Looking for every tombstone's would cost too much."""
+    should_be_gone = card.erased_at is not None and card.erased_at < datetime.now(UTC) - LINGERS
+    return await _has_content(backend, card) or bool(
+        should_be_gone and await Runs(backend.client, card.journal).latest()
+    )
 
 
 async def _candidates(backend: Backend, owner: str | None) -> AsyncIterator[Card]:

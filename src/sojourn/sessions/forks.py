@@ -30,6 +30,12 @@ async def origin(backend: Backend, source: Status, at: int | None, before: int |
     end = await end_of(journal, source.entries)
     if not end.origin.entries:
         raise journal.missing(0)
+    if from_end and end.origin.entries < source.entries:
+        raise Refused(
+            f"The store has {end.origin.entries} of session {source.id}'s {source.entries} entries, as after a "
+            "restore, so a fork may repeat what it did since. Check that, and then fork it at checkpoint "
+            f"{end.last_checkpoint}."
+        )
     if at is not None and not 0 <= at <= end.last_checkpoint:
         raise NotFound(f"Session {source.id} has no checkpoint {at}; they run from 0 to {end.last_checkpoint}.")
     if before is not None:

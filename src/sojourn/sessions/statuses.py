@@ -86,7 +86,9 @@ async def status_in(run: WorkflowExecution, client: Client | None = None) -> Sta
             state="running",
             detail=f"No worker has taken it up yet; start one on the task queue {run.task_queue}.",
         )
-    if run.status and run.status not in _OPEN and status.state != "closed":
+    if run.status == WorkflowExecutionStatus.PAUSED:
+        status.detail = "Its workflow has been paused in Temporal, and does nothing until it is unpaused there."
+    elif run.status and run.status not in _OPEN and status.state != "closed":
         how, close = run.status.name.lower().replace("_", " "), client and await close_event(client, run)
         why = close and (
             close.workflow_execution_terminated_event_attributes.reason

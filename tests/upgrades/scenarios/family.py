@@ -65,15 +65,13 @@ def a_message_that_misses_the_successor(stage, desk):
     return closed(session, "handed_off")
 
 
-def children_that_cannot_start(stage, desk):
-    analyst, sessions = desk.agent(REPORT, name="analyst"), stage.sessions
-    script = together(QUESTION, DELEGATE, HANDOFF), DONE
+def children_that_were_started_before(stage, desk):
+    """As a parent finds them after a Temporal reset."""
+    analyst, script = desk.agent(REPORT, name="analyst"), (together(QUESTION, DELEGATE, HANDOFF), DONE)
     session = stage.start(desk.agent(*script, subagents=[analyst], handoffs=[analyst]))
     run = session.until(lambda status: status.pending).run
     for index in (1, 2):
         taken = f"{session.id}.analyst-{fingerprint(run, 1, ScriptedModel.call_id(0, index), length=10)}"
-        stage.run(sessions.client.start_workflow("Squatter", id=taken, task_queue="unserved"))
+        stage.session(stage.run(stage.sessions.start("analyst", "Go.", id=taken))).result()
     session.answer("The blue one.")
-    session.result()
-    assert all("could not start" in desk.model.result(0, index).text for index in (1, 2))
-    return session
+    return closed(session, "handed_off")

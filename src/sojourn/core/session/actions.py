@@ -29,7 +29,7 @@ def nothing() -> None:
 class Failed:
     """An outcome: the activity gave no result, the child did not start, or the signal reached nobody."""
 
-    cause: Literal["lost", "not_ready", "store_down", "fatal"]
+    cause: Literal["lost", "not_ready", "store_down", "fatal", "started_before"]
     detail: str
 
 

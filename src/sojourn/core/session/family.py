@@ -14,6 +14,7 @@ from functools import partial
 from typing import Literal
 
 from sojourn.core.contracts import (
+    ANY_RUN,
     CHECK_CANCEL,
     CHECK_SESSION,
     CancelOrigin,
@@ -63,12 +64,11 @@ def start_successor(state: State, call: Call, successor: Link) -> Action:
     """With all that is left of the limits. This session then closes."""
 
     def take(started: str | Failed) -> None:
-        if isinstance(started, Failed):
+        if failed := _take_start(state, successor, started):
             state.family.successor = state.run.successor = None
-            _could_not_start(state, call, started)
+            _could_not_start(state, call, failed)
             _take_back(state, successor.relays)
         else:
-            successor.run = started
             calls.conclude(state, call, "ok", f"Handed off to {call.agent}.", child=successor.session)
             state.end("handed_off", f"Handed off to {call.agent}, in session {successor.session}.")
 
@@ -156,11 +156,9 @@ def take_child_closing(state: State, closing: JournalId) -> None:
 
 def _start_subagent(state: State, call: Call, child: Link) -> Action:
     def take(started: str | Failed) -> None:
-        if isinstance(started, Failed):
+        if failed := _take_start(state, child, started):
             call.child = None
-            _could_not_start(state, call, started)
-        else:
-            child.run = started
+            _could_not_start(state, call, failed)
 
     share = child.share or Allowance()
     bounds = Limits(usd=share.usd, tokens=share.tokens, steps=None, time=None, on_limit="stop")
@@ -185,6 +183,17 @@ def _start(state: State, call: Call, kind: Literal["delegate", "handoff"], bound
     keep_open = state.session.keep_open if kind == "handoff" else None
     given = SessionInput(agent=call.agent, owner=state.session.owner, origin=origin, keep_open=keep_open)
     return given, label(f"{kind} · {call.agent}")
+
+
+def _take_start(state: State, link: Link, started: str | Failed) -> Failed | None:
+    """Only this session names its children, so one that is there already is its own, from before a Temporal reset."""
+    if not isinstance(started, Failed):
+        link.run = started
+    elif started.cause == "started_before" and not state.run.format_1:
+        link.run, link.detached, link.check_every = ANY_RUN, True, SOON
+    else:
+        return started
+    return None
 
 
 def _could_not_start(state: State, call: Call, failed: Failed) -> None:

@@ -84,7 +84,7 @@ def _detail(state: State) -> str | None:
         return " ".join(filter(None, [f"It is closing as {ending.reason}.", ending.detail, fault]))
     if not fault and (until := _waiting_until(state)):
         return f"The agent is waiting until {until:%Y-%m-%d %H:%M:%S} UTC, or for a message."
-    if not (fault or state.queued or ending) and state.retry.outage:
+    if not (fault or state.queued or ending or state.people.paused) and state.retry.outage:
         return f"The last model call failed, and will be tried again. {state.retry.outage}"
     return fault or state.queued
 

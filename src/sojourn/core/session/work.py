@@ -84,7 +84,8 @@ def next_for_call(state: State, call: Call) -> Action | None:
         return _wait(state, lambda: rewinding() or call.done or knows_of_messages())
     if call.agent:
         return Transition(partial(family.dispatch, state, call))
-    task = ToolTask(slot=state.next_slot(), call=call.id, effect=call.effect, maybe_ran=call.maybe_ran or None)
+    slot, maybe_ran = state.next_slot(), call.maybe_ran or None
+    task = ToolTask(slot=slot, deadline=_deadline(state), call=call.id, effect=call.effect, maybe_ran=maybe_ran)
     take = partial(calls.take, state, call)
     return RunActivity(contracts.CALL_TOOL, task, call.label, take, cancel_if=partial(_cut_off, state))
 
@@ -111,6 +112,10 @@ def _wait(
             then()
 
     return Wait(lambda: pacing.interrupted(state) or until(), latest, label, wake)
+
+
+def _deadline(state: State) -> datetime | None:
+    return None if state.run.format_1 else state.deadline
 
 
 def _cut_off(state: State) -> bool:
@@ -226,6 +231,7 @@ def _ask(state: State, activity: Activity[ModelTask, Out], purpose: Purpose, lab
         return _wait(state, lambda: queueing.may_work(state) or state.window.reopen or state.people.paused)
     task = ModelTask(
         slot=state.next_slot(),
+        deadline=_deadline(state),
         purpose=purpose,
         allowance=state.allowance,
         tries=dict(state.retry.tries) or None,
