@@ -3,8 +3,6 @@
 An activity reads the journal only up to its own slot, so it asks Temporal.
 """
 
-from datetime import timedelta
-
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
@@ -31,10 +29,10 @@ async def is_overtaken(task: Attempt, age: float) -> bool:
         return False
     seconds, operations = (TOOL_SECONDS, _HOLD_A_TOOL) if isinstance(task, ToolTask) else (MODEL_SECONDS, _HOLD_A_MODEL)
     info = activity.info()
-    now = info.started_time + timedelta(seconds=age)
-    if (now - info.scheduled_time).total_seconds() < seconds:
-        return False
-    return (task.deadline is not None and task.deadline <= now) or await _came_since(info, operations)
+    if task.deadline and task.deadline <= info.started_time:
+        return True
+    waited = (info.started_time - info.scheduled_time).total_seconds() + age
+    return waited >= seconds and await _came_since(info, operations)
 
 
 async def _came_since(info: activity.Info, operations: set[str]) -> bool:

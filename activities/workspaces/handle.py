@@ -25,7 +25,7 @@ from sojourn.snapshots import Archive, Copy
 from sojourn.snapshots.tasks import in_thread
 
 from ..deployment import Deployment
-from ..slots import SlotWriter
+from ..slots import NotReady, SlotWriter
 from .adoption import adopt
 
 T = TypeVar("T")
@@ -75,14 +75,17 @@ class OpenWorkspace(WorkspaceHandle):
         await self._use(lambda sandbox: sandbox.write(os.fspath(path), written))
 
     async def sandbox(self) -> Sandbox:
-        """Raises Unreadable if the files cannot be restored."""
+        """Raises Unreadable or NotReady if the files cannot be restored."""
         declared, deployment, journal = self.declared, self._deployment, self._writer.journal
         async with self._leasing:
             if self._copy is None:
                 archive = Archive(journal.store, journal.prefix)
                 ignore = declared.ignore and [*declared.ignore, *NEVER_IGNORED]
                 lease = deployment.workspaces.copies.lease(archive, self._state.snapshot, ignore=ignore)
-                self._copy = await self._held.enter_async_context(lease)
+                try:
+                    self._copy = await self._held.enter_async_context(lease)
+                except OSError as error:
+                    raise NotReady(f"This worker could not restore the workspace: {error}") from error
         hosts = [[]] if self.is_offline else list(deployment.workspace_rule(self._boundary).hosts.values())
         return deployment.workspaces.sandbox(self._copy.folder, declared, hosts)
 
@@ -91,6 +94,9 @@ class OpenWorkspace(WorkspaceHandle):
         self._lent = (await self.sandbox()).folder
         return self._lent
 
+    def drop_changes(self) -> None:
+        self._copy = None
+
     async def save(self) -> Changes | None:
         """Store what has changed, for the writer's next entry to cite. Raises Refused if it passes a limit."""
         await self.end()
@@ -98,6 +104,8 @@ class OpenWorkspace(WorkspaceHandle):
             return None
         if self._lent:
             await in_thread(adopt, self._lent)
+        elif self.declared.sandbox != "none" and not self._copy.folder.is_dir():  # No command can remove it.
+            raise NotReady(f"The copy of the workspace at {self._copy.folder} was deleted while it was in use.")
         stem, redactor = await self._writer.new_stem(), self._deployment.redactor
         saved = await self._copy.save(
             stem, max_bytes=self.declared.max_bytes, max_files=self.declared.max_files, last=True

@@ -23,12 +23,14 @@ from sojourn.core.text import fingerprint, head
 from sojourn.core.window import openings, prompts
 from sojourn.core.workspace import ROOT, Changes, Input, Snapshot, WorkspaceState
 from sojourn.journal.journal import Journal
+from sojourn.sandbox.files import SHORTAGES
+from sojourn.sandbox.isolation import SandboxFailed
 from sojourn.snapshots import Archive
 from sojourn.store import Store
 
 from ..deployment import Deployment
 from ..heartbeats import blaming
-from ..slots import SlotWriter
+from ..slots import NotReady, SlotWriter
 from .handle import OpenWorkspace, opened
 
 SETUP_TRIES, SETUP_SECONDS, RETRY_SECONDS = 3, 1_800, 1
@@ -186,7 +188,9 @@ async def _with_inputs(workspace: OpenWorkspace, inputs: Sequence[Named]) -> tup
             paths.append(f"{ROOT}/inputs/{free}")
             await workspace.write(paths[-1], data)
         return await workspace.save() or Changes(), paths
-    except (OSError, Refused) as problem:
+    except (OSError, Refused, SandboxFailed) as problem:
+        if isinstance(problem, SandboxFailed) or getattr(problem, "errno", None) in SHORTAGES.values():
+            raise NotReady(f"This worker could not fill the workspace. {problem}") from problem
         if not inputs:
             raise
         raise Refused(f"The files that were sent could not be saved in {ROOT}/inputs: {problem}") from None

@@ -8,7 +8,7 @@ from sojourn.agent.tools import BaseTool, ToolContext
 from sojourn.agent.workspace import Workspace
 from sojourn.core.boundary import CallEffect, WorkspaceRule, acts
 from sojourn.core.durations import duration, spell
-from sojourn.core.errors import SojournError
+from sojourn.core.errors import Refused, SojournError
 from sojourn.core.wire import Json
 from sojourn.core.workspace import BASH, EDITOR, ROOT, Shell
 from sojourn.sandbox.bash import parse_bash
@@ -82,5 +82,9 @@ class Editor(WorkspaceTool):
         return arguments | {"path": parse_edit(arguments).path}
 
     async def use(self, workspace: OpenWorkspace, arguments: Json) -> str | File:
-        seen = await edit(await workspace.sandbox(), arguments)
+        try:
+            seen = await edit(await workspace.sandbox(), arguments)
+        except Refused:
+            workspace.drop_changes()  # A write that failed may have cut the file short.
+            raise
         return seen if isinstance(seen, str) else File(seen.data, seen.media_type or "", name=seen.name)

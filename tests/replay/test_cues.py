@@ -1,10 +1,12 @@
 """What came from outside comes to the replay at the same point, so that an unchanged app is the same."""
 
+import asyncio
 import threading
 
 import pytest
 
 from sojourn import Approval, File, Goal, Limits, Workspace
+from sojourn.activities import binding
 from sojourn.testing import bash, call, say, together
 from tests.sessions.support import eventually, recorded
 from tests.upgrades.scenarios.props import DONE, REFUND, pages
@@ -98,6 +100,23 @@ def test_a_compaction_that_the_source_could_not_pay_for_ends_the_replay_too(stag
     stage.run(stage.sessions.set_limits(session.id, {"tokens": session.idle().spent.tokens + 100}))
     stage.run(stage.sessions.compact(session.id))
     assert session.result().stop_reason == "budget" and replay(session, agent, recorded=recorded).outcome == "same"
+
+
+def test_a_rewind_that_overtook_a_goal_check(stage, desk, replay, monkeypatch):
+    async def is_overtaken(task, age):
+        if getattr(task, "purpose", None) == "goal" and not desk.begun.is_set():
+            desk.begun.set()
+            return await asyncio.to_thread(desk.release.wait, stage.patience)
+        return False
+
+    monkeypatch.setattr(binding, "is_overtaken", is_overtaken)
+    goal = Goal("Be right.", check=lambda _, reply: reply == "Right.")
+    agent = desk.agent(lambda prompt: say("Right." if "rewound" in prompt.text else "Wrong."), goal=goal)
+    session = stage.start(agent)
+    assert desk.begun.wait(stage.patience)
+    stage.run(stage.sessions.rewind(session.id, 0))
+    desk.release.set()
+    assert session.result().reply == "Right." and replay(session, agent, recorded=True).outcome == "same"
 
 
 def test_an_edit_that_had_a_secret_is_refused_again(stage, desk, replay, monkeypatch):

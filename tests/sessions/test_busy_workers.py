@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from datetime import timedelta
 from unittest.mock import AsyncMock
 
 import pytest
@@ -201,10 +202,18 @@ def test_a_model_call_that_has_not_begun_waits_out_a_pause(stage, desk, late):
 
 
 @pytest.mark.parametrize(("kind", "held_as"), [(ModelTask, "attempt"), (ToolTask, "interruption")])
-def test_a_call_is_not_begun_after_the_deadline(stage, desk, late, kind, held_as):
-    session = late(kind, desk.agent(call("charge", amount=5), DONE), seconds=3_600, limits={"time": "1h"})
-    desk.release.set()
-    assert session.result().finished  # Only that one worker's clock had moved.
+def test_a_call_is_not_begun_after_the_deadline(stage, desk, monkeypatch, kind, held_as):
+    kinds = {kind}
+
+    async def handed_out_an_hour_later(task, age):
+        if type(task) in kinds:
+            kinds.clear()
+            task = task.model_copy(update={"deadline": task.deadline - timedelta(hours=1)})
+        return await overtaking.is_overtaken(task, age)
+
+    monkeypatch.setattr(binding, "is_overtaken", handed_out_an_hour_later)
+    session = stage.start(desk.agent(call("charge", amount=5), DONE), limits={"time": "1h"})
+    assert session.result().finished  # The workflow's own deadline has not passed, so it tries again.
     assert recorded(stage, session, held_as) and (desk.ledger, len(desk.model.prompts)) == ([("charge", 5)], 2)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from functools import partial
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
@@ -17,11 +18,13 @@ from temporalio.client import Client
 from sojourn import ToolError, tool
 from sojourn.activities.session_check import check_session
 from sojourn.core.contracts import SessionOpen
+from sojourn.core.session.family import DETACH
 from sojourn.runtime.embedded import temporary_server
 from sojourn.sessions.runs import Runs
 from sojourn.testing import call, say
 from sojourn.testing.stage import Stage
 from tests.sessions.support import events, eventually, handle, histories
+from tests.upgrades.scenarios.props import at_rest
 
 CHARGE, REFUND, DONE = call("charge", amount=1), call("refund", order_id="A", amount=500), say("Done.")
 REPORT = say('{"findings": "Paid.", "sources": [], "obstacles_encountered": []}')
@@ -38,6 +41,11 @@ def reset(stage, session):
         request_id=str(uuid.uuid4()),
     )
     stage.run(stage.sessions.client.workflow_service.reset_workflow_execution(request))
+
+
+async def has_no_task(stage, session):
+    """Temporal loses a workflow task that is pending at a pause."""
+    return not (await handle(stage, session).describe()).raw_description.HasField("pending_workflow_task")
 
 
 def parent_of(desk, role, *script):
@@ -67,6 +75,7 @@ def test_a_reset_does_not_run_a_child_again(stage, desk, role, forgotten):
     session.result()
     assert "has been run before" in child.result().detail if forgotten else child.result() == first
     assert desk.ledger == [("charge", 1)]
+    assert stage.session(stage.run(stage.sessions.fork(child.id, at=1))).result().steps == 1
 
 
 def test_a_reset_parent_takes_the_report_of_the_subagent_that_it_had_started(stage, desk):
@@ -74,13 +83,11 @@ def test_a_reset_parent_takes_the_report_of_the_subagent_that_it_had_started(sta
     request = eventually(stage, lambda: anext(stage.sessions.inbox(), None))
     reset(stage, session)
 
-    async def has_found_it():
-        return [event async for event in handle(stage, session).fetch_history_events() if is_refusal(event)]
+    async def is_watching_its_parent():
+        history = handle(stage, stage.session(request.session)).fetch_history_events()
+        return DETACH in [event.workflow_execution_signaled_event_attributes.signal_name async for event in history]
 
-    def is_refusal(event):
-        return event.HasField("start_child_workflow_execution_failed_event_attributes")
-
-    eventually(stage, has_found_it)
+    eventually(stage, is_watching_its_parent)
     session.approve(request, by="finance")
     assert session.result().finished and "Paid." in desk.model.result(0).text
     assert session.result().spent.usd == pytest.approx(sum(model.usd for model in desk.models))
@@ -114,6 +121,7 @@ def test_a_paused_workflow_is_an_open_session(sojourn_portal, desk, tmp_path):
         client = sojourn_portal.call(Client.connect, server.address)
         with Stage(sojourn_portal, client, tmp_path) as stage:
             [request] = (session := stage.start(desk.agent(REFUND, DONE))).pending()
+            eventually(stage, partial(has_no_task, stage, at_rest(stage, session)))
             which, service = {"namespace": "default", "workflow_id": session.id}, client.workflow_service
             stage.run(service.pause_workflow_execution(PauseWorkflowExecutionRequest(**which, request_id="1")))
             status = stage.run(stage.sessions.status(session.id))
@@ -122,3 +130,13 @@ def test_a_paused_workflow_is_an_open_session(sojourn_portal, desk, tmp_path):
             assert stage.run(stage.sessions.approve(session.id, request.id, by="finance")) is False
             stage.run(service.unpause_workflow_execution(UnpauseWorkflowExecutionRequest(**which, request_id="2")))
             assert session.result().finished and desk.ledger == [("A", 500)]
+
+
+def test_an_operation_gets_through_when_a_run_has_had_all_its_updates(sojourn_portal, desk, tmp_path):
+    strict = temporary_server(options=["--dynamic-config-value=history.maxTotalUpdates=1"])
+    with sojourn_portal.wrap_async_context_manager(strict) as server:
+        client = sojourn_portal.call(Client.connect, server.address)
+        with Stage(sojourn_portal, client, tmp_path) as stage:
+            session = stage.start(desk.agent(call("ship")))  # No new run begins during a call.
+            assert desk.begun.wait(stage.patience) and stage.run(stage.sessions.compact(session.id))
+            assert stage.run(stage.sessions.stop(session.id)) is False and session.result().stop_reason == "stopped"

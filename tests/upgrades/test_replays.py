@@ -1,7 +1,7 @@
 """Every recorded journal replays as it went, on the agents of its scenario."""
 
 import asyncio
-from unittest.mock import MagicMock
+from unittest.mock import ANY, MagicMock
 
 import pytest
 
@@ -22,10 +22,15 @@ NOT_THE_SAME = {
         'It runs refund {"order_id": "A", "amount": 500}, of which the source was told: '
         "There is no tool called refund now.",
     ),
+    "children_that_were_started_before": (
+        "unknown",
+        ANY,
+    ),  # They were started by hand, so the store has no link to them.
     "data_classes": ("unknown", "The result of record was not kept, as it was sensitive."),
     "nightly_batch": ENDED_BY_A_QUOTA,
     "quota_too_small": ENDED_BY_A_QUOTA,
 }
+RENAMED = {"children_that_cannot_start": "children_that_were_started_before"}
 
 
 class Served(Exception):
@@ -47,12 +52,12 @@ def agent_of(scenario, desk):
 async def test_a_recorded_replay_is_the_same(path, desk, tmp_path):
     name = path.name.removesuffix(SUFFIX)
     Recording.read(path).unpack(tmp_path)
-    store, app = open_store(str(tmp_path)), App([agent_of(SCENARIOS[name], desk)])
+    store, app = open_store(str(tmp_path)), App([agent_of(SCENARIOS[RENAMED.get(name, name)], desk)])
     cards = [card async for card in Cards(store).all()]
     async with asyncio.timeout(60):
         found = await replay_all(app, store, cards, recorded=True)
     assert bool(found) != (name in WITHOUT_A_JOURNAL)
-    assert {(each.outcome, each.detail) for each in found if each.outcome != "same"} == (
-        {NOT_THE_SAME[name]} if name in NOT_THE_SAME else set()
+    assert [*{(each.outcome, each.detail) for each in found if each.outcome != "same"}] == (
+        [NOT_THE_SAME[name]] if name in NOT_THE_SAME else []
     )
     assert desk.ledger == [] and not any(model.prompts for model in desk.models)

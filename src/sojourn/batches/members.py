@@ -84,13 +84,13 @@ class Members:
 
     async def _last_status(self, handle: WorkflowHandle[None, RawValue]) -> Status:
         try:
-            return contracts.unpack(Status, await handle.result())
+            return contracts.unpack_status(await handle.result())
         except WorkflowFailureError as failure:
             if status := contracts.status_in_failure(failure):
                 return status
         run, ending = await handle.describe(), ("stopped", f"{CUT_SHORT}.")
         if run.close_time and (memo := await run.memo_value(visibility.MEMO, None, type_hint=RawValue)):
-            return cut_short(contracts.unpack(Status, memo), *ending)
+            return cut_short(contracts.unpack_status(memo), *ending)
         return self._without_one(handle.id, *ending)
 
     async def _recorded(self, card: Card) -> Status:

@@ -20,6 +20,7 @@ from sojourn.core.boundary import CallEffect, Role
 from sojourn.core.brief import CallStatus
 from sojourn.core.durations import Duration
 from sojourn.core.entries import Slot
+from sojourn.core.errors import SojournError
 from sojourn.core.events import Event, Interrupted, Purpose, Without
 from sojourn.core.failures import Cause, ModelFailure
 from sojourn.core.inputs import JournalId, SessionInput
@@ -412,6 +413,17 @@ def pack_in_full(model: Wire) -> RawValue:
 
 def unpack(model: type[Out], value: RawValue) -> Out:
     return model.model_validate_json(value.payload.data)
+
+
+def unpack_status(value: RawValue) -> Status:
+    """Sojourn writes only plain JSON, so any other encoding is the work of a codec that this client lacks."""
+    encoding = value.payload.metadata.get("encoding", b"").decode(errors="replace")
+    if encoding != "json/plain":
+        raise SojournError(
+            f"A session's data is encoded as {encoding!r:.80}, which this client cannot decode. "
+            "Set SOJOURN_CODEC to the workers' codec, or give Sessions a client that has it."
+        )
+    return unpack(Status, value)
 
 
 def status_in_failure(failure: BaseException) -> Status | None:

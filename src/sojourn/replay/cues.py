@@ -129,6 +129,8 @@ def _end_of_turn(entries: list[Entry]) -> int:
                 end = index
             case Judged(purpose="goal") | Requested(about="review") | Notice(topic="output" | "blocked" | "empty"):
                 end = len(entries)
+            case ModelFailed(purpose="goal"):  # Unless a verdict follows, the check was never made.
+                end = len(entries)
             case Requested(about="limit") if not end and all(each.event.kind != "message" for each in entries[:index]):
                 end = len(entries)  # The judge could not be paid.
     return end

@@ -14,7 +14,7 @@ import psutil
 
 from sojourn.core.errors import SojournError
 from sojourn.core.text import line
-from sojourn.sandbox.isolation import PATH, Isolation, script
+from sojourn.sandbox.isolation import PATH, Isolation, SandboxFailed, script
 from sojourn.sandbox.layout import GB, HOME, SCRATCH, USER, USER_ID, layout
 
 MAX_MEMORY_BYTES = 8 * GB
@@ -84,7 +84,7 @@ class Bubblewrap(Isolation):
             helper = await anyio.run_process([_find_python(), *arguments], stdin=theirs.fileno(), cwd="/", check=False)
             if helper.returncode:
                 cause = helper.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                raise SojournError(self.explain(line(cause)))
+                raise SandboxFailed(self.explain(line(cause)))
             return self.stack.enter_context(socket.socket(fileno=_received(ours)))
 
     def _supervisor(self) -> int:

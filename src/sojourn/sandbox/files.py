@@ -1,11 +1,15 @@
 """The worker's side of `files.sh`: the paths that it is given, and what its exit codes mean."""
 
+import errno
+import os
 import posixpath
 
 from sojourn.core.text import clip, line
 from sojourn.core.workspace import ROOT
 
 MAX_PATH_BYTES = 4_096
+SHORTAGES = {os.strerror(code): code for code in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)}
+"""The worker's own, which another may not have."""
 _FAILURES: dict[int, tuple[type[OSError], str]] = {
     10: (FileNotFoundError, "does not exist"),
     11: (IsADirectoryError, "is a directory, not a file"),
@@ -30,4 +34,6 @@ def absolute(path: str) -> str:
 def failure(path: str, exit_code: int, printed: str) -> OSError:
     cause = line(printed.strip().rpartition(": ")[2]) or f"exit code {exit_code}"
     kind, problem = _FAILURES.get(exit_code, (OSError, f"could not be used: {cause}"))
-    return kind(f"The path {path} {problem}.")
+    error = kind(f"The path {path} {problem}.")
+    error.errno = SHORTAGES.get(cause)
+    return error

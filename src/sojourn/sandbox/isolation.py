@@ -6,9 +6,14 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib.resources import files
 
+from sojourn.core.errors import SojournError
 from sojourn.core.workspace import ROOT
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class SandboxFailed(SojournError):
+    """It could not be made, so nothing ran."""
 
 
 class Isolation(ABC):

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sojourn.core.errors import SojournError
 from sojourn.core.text import line
-from sojourn.sandbox.isolation import Isolation, script
+from sojourn.sandbox.isolation import Isolation, SandboxFailed, script
 from sojourn.sandbox.output import Output, collecting, drain
 
 TIMED_OUT, KILLED = 124, 137
@@ -68,7 +67,8 @@ async def execute(
         if process.returncode is None:
             # The whole group, because a child of bwrap's that is not yet under way would wait for it for ever.
             with suppress(ProcessLookupError):
-                isolation.kill(process.pid) if ready else os.killpg(process.pid, signal.SIGKILL)
+                if not (ready and _killed(isolation, process.pid)):
+                    os.killpg(process.pid, signal.SIGKILL)
         await process.wait()
 
     try:
@@ -95,8 +95,16 @@ async def execute(
     if timed_out:
         return Ended(TIMED_OUT, True, False, b"")
     if not ready:
-        raise SojournError(isolation.explain(line(bytes(output).decode(errors="replace"), 500)))
+        raise SandboxFailed(isolation.explain(line(bytes(output).decode(errors="replace"), 500)))
     return Ended(int(found["code"] or KILLED), False, found["left"] == b"1", found["saved"] or b"")
+
+
+def _killed(isolation: Isolation, pid: int) -> bool:
+    """False if the worker lacks what that takes, such as a descriptor to look for the supervisor with."""
+    with suppress(OSError):
+        isolation.kill(pid)
+        return True
+    return False
 
 
 async def _finish(work: Coroutine[Any, Any, None]) -> None:

@@ -14,7 +14,7 @@ from sojourn.core.workspace import ROOT, Shell
 from sojourn.sandbox import files
 from sojourn.sandbox.bubblewrap import Bubblewrap
 from sojourn.sandbox.hosts import parse_host
-from sojourn.sandbox.isolation import Isolation, script
+from sojourn.sandbox.isolation import Isolation, SandboxFailed, script
 from sojourn.sandbox.layout import check_mount
 from sojourn.sandbox.output import Output
 from sojourn.sandbox.process import Ended, execute
@@ -47,7 +47,7 @@ class Completed:
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Its methods raise SojournError if the sandbox cannot be made, and return only when all its processes are gone."""
+    """Its methods raise SandboxFailed if it cannot be made, and return only when all its processes are gone."""
 
     folder: Path
     """Appears as /workspace."""
@@ -133,7 +133,7 @@ class Sandbox:
                     yield Bubblewrap(stack, self.folder, self.mounts, self.hidden)
         except OSError as error:
             remedy = "Check the worker's temporary folder, and its limits on files and processes."
-            raise SojournError(f"The sandbox could not be made ({error}). {remedy}") from error
+            raise SandboxFailed(f"The sandbox could not be made ({error}). {remedy}") from error
 
 
 async def check(kind: Kind, mounts: Sequence[Path] = (), *, network: bool = False) -> None:

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Protocol
 
+from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -119,3 +120,12 @@ async def close_event(client: Client, run: WorkflowExecution) -> HistoryEvent | 
     with suppress(NotFound), temporal_errors(run.id):
         return await anext(history(event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT), None)
     return None
+
+
+async def message_of(client: Client, failure: Failure) -> str:
+    """With a codec, `failure.message` is only "Encoded failure"."""
+    if failure.HasField("encoded_attributes"):
+        with suppress(KeyError):  # This client lacks the codec.
+            [attributes] = await client.data_converter.decode([failure.encoded_attributes])
+            return str(attributes["message"])
+    return failure.message

@@ -18,7 +18,7 @@ from sojourn.core.errors import NotFound, Refused
 from sojourn.core.operations import Stop
 from sojourn.core.status import Status
 from sojourn.core.text import label, line
-from sojourn.sessions.backend import Backend, Run, close_event, describe, handle, query, temporal_errors
+from sojourn.sessions.backend import Backend, Run, close_event, describe, handle, message_of, query, temporal_errors
 from sojourn.sessions.starts import AlreadyStarted, unused
 from sojourn.sessions.uploads import check_files
 from sojourn.store import StoreUnavailable
@@ -125,10 +125,12 @@ async def _account_of(backend: Backend, firing: Run) -> str:
     for child in firing.raw_description.pending_children:
         return f"Ask for its batch, {child.workflow_id}."
     if not firing.close_time:
-        failure = next((each.last_failure.message for each in firing.raw_description.pending_activities), "")
+        pending = firing.raw_description.pending_activities
+        failure = await message_of(backend.client, pending[0].last_failure) if pending else ""
         return f"It will be tried again. {line(failure, 1_000)}" if failure else "Its function has yet to give a batch."
     close = await close_event(backend.client, firing)
-    if close and (failure := close.workflow_execution_failed_event_attributes.failure.cause.message):
+    cause = close and close.workflow_execution_failed_event_attributes.failure.cause
+    if cause and (failure := await message_of(backend.client, cause)):
         return f"It has been given up. {line(failure, 1_000)}"
     return "It has closed: it was stopped, had nothing to run, or ran a batch under another id."
 

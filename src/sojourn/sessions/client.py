@@ -164,7 +164,7 @@ class Sessions:
         With `before`, it starts from what that step was sent: after any message, compaction or rewind since the
         checkpoint. With `clean`, it keeps only the task, facts and notes. `token` is as in `operate`.
         """
-        source = await self.published(session)
+        source = await statuses.last_begun(self, session)
         given = {"agent": source.agent, "owner": source.owner, "limits": limits, "keep_open": keep_open, "by": by}
         token = repeats.bound(token, session, at, before, message, clean, given, files=files)
         fork = starts.new_id(source.agent, token) if id is None else session_id(id)
@@ -252,7 +252,7 @@ class Sessions:
 
     async def entries(self, session: str, *, start: int = 0, stop: int | None = None) -> AsyncIterator[Entry]:
         """The journal so far. Scratch and sensitive results are not in it."""
-        journal = await statuses.journal_of(self, await self.published(session))
+        journal = await statuses.journal_of(self, await statuses.last_begun(self, session))
         async for entry in journal.scan(start, stop):
             yield entry
 
@@ -289,7 +289,7 @@ class Sessions:
         return follow(self, self.changes(session), start)
 
     async def checkpoints(self, session: str) -> builtins.list[Checkpoint]:
-        return await checkpoints_of(await statuses.journal_of(self, await self.published(session)))
+        return await checkpoints_of(await statuses.journal_of(self, await statuses.last_begun(self, session)))
 
     async def tree(self, session: str | Status) -> family.Tree:
         """The session, its subagents and its successor, and theirs. Pass its status if you have it already."""

@@ -9,6 +9,7 @@ from itertools import takewhile
 from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.common import RawValue
 from temporalio.exceptions import FailureError
+from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.core import contracts
 from sojourn.core.entries import Unreadable
@@ -143,6 +144,10 @@ async def _update(client: Client, session: str, operation: Operation, id: str) -
             await handle(client, session).execute_update(operation.name, payload, id=id, result_type=RawValue)
     except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
         return False
+    except RPCError as error:
+        if error.status == RPCStatusCode.FAILED_PRECONDITION:  # As when the run has had all the updates that it may.
+            return False
+        raise
     except WorkflowUpdateFailedError as error:
         reason = error.cause.message if isinstance(error.cause, FailureError) else str(error.cause)
         if reason.startswith(FULL):

@@ -53,7 +53,7 @@ class Runs:
 
     async def are_gone(self, by_time: float) -> bool:
         """Wait for a deletion until that time on the event loop's clock. Temporal announces none, so this polls."""
-        while await self.all():
+        while await self.all() or self._first in await self._indexed():  # The index keeps the memo a while longer.
             if asyncio.get_running_loop().time() >= by_time:
                 return False
             await asyncio.sleep(POLL_SECONDS)

@@ -16,7 +16,7 @@ from sojourn.journal.cards import Card
 from sojourn.journal.journal import Journal
 from sojourn.journal.restore import restore_requests, restore_unlisted, status_from_card
 from sojourn.sessions import held
-from sojourn.sessions.backend import Backend, Run, close_event, describe, no_such_session
+from sojourn.sessions.backend import Backend, Run, close_event, describe, message_of, no_such_session
 from sojourn.sessions.runs import Runs
 
 _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
@@ -31,6 +31,13 @@ async def published(backend: Backend, session: str, run: Run | None) -> Status:
     status = await status_in(run, backend.client)
     card = await backend.cards.get(status.journal) if status.state == "closed" else None
     return await status_from_card(backend.store, card) if card and card.erased_at else status
+
+
+async def last_begun(backend: Backend, session: str) -> Status:
+    """A start that was refused, as a repeat is, takes the id from the session that has the journal."""
+    status = await published(backend, session, await describe(backend.client, session))
+    card = await backend.cards.latest(session) if status.state == "closed" and not status.entries else None
+    return await status_of(backend, card) if card and card.journal != status.journal else status
 
 
 async def forecast(backend: Backend, session: str) -> Forecast:
@@ -71,8 +78,8 @@ async def status_in(run: WorkflowExecution, client: Client | None = None) -> Sta
 
     With a client, Temporal is also asked why it ended the run. That is one more request, so a list does without.
     """
-    if memo := await run.memo_value(visibility.MEMO, None, type_hint=RawValue):
-        status = contracts.unpack(Status, _decoded(memo))
+    if memo := await _memo_of(run):
+        status = contracts.unpack_status(memo)
     else:
         attributes = run.typed_search_attributes
         agent, owner = (visibility.value_of(attributes.get(key)) for key in (visibility.AGENT, visibility.OWNER))
@@ -90,24 +97,21 @@ async def status_in(run: WorkflowExecution, client: Client | None = None) -> Sta
         status.detail = "Its workflow has been paused in Temporal, and does nothing until it is unpaused there."
     elif run.status and run.status not in _OPEN and status.state != "closed":
         how, close = run.status.name.lower().replace("_", " "), client and await close_event(client, run)
-        why = close and (
-            close.workflow_execution_terminated_event_attributes.reason
-            or close.workflow_execution_failed_event_attributes.failure.message
-        )
+        why = ""
+        if client and close:
+            why = close.workflow_execution_terminated_event_attributes.reason
+            why = why or await message_of(client, close.workflow_execution_failed_event_attributes.failure)
         reason = f" ({line(clean(why), 500).removesuffix('.')})" if why else ""
         return cut_short(status, stop_reason_for(run.status.name), f"{CUT_SHORT}: {how}{reason}.")
     return status
 
 
-def _decoded(value: RawValue) -> RawValue:
-    """Sojourn writes only plain JSON, so any other encoding is the work of a codec that this client lacks."""
-    encoding = value.payload.metadata.get("encoding", b"").decode(errors="replace")
-    if encoding != "json/plain":
-        raise SojournError(
-            f"A session's data is encoded as {encoding!r:.80}, which this client cannot decode. "
-            "Set SOJOURN_CODEC to the workers' codec, or give Sessions a client that has it."
-        )
-    return value
+async def _memo_of(run: WorkflowExecution) -> RawValue | None:
+    try:
+        return await run.memo_value(visibility.MEMO, None, type_hint=RawValue)
+    except Exception as error:  # A codec's own, such as InvalidTag, names neither the setting nor the remedy.
+        cause = f"The codec cannot decode a session's data ({type(error).__name__})."
+        raise SojournError(f"{cause} Check SOJOURN_CODEC and its key.") from error
 
 
 async def journal_of(backend: Backend, status: Status) -> Journal:

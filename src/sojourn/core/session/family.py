@@ -94,7 +94,8 @@ def attend(state: State, call: Call, child: Link) -> Action | None:
         return _start_subagent(state, call, child)
     if child.sending:
         return _send(child)
-    if pacing.rolling_over(state) and not _has_news(state, call, child):
+    has_no_handle = child.run == ANY_RUN and not child.detached
+    if has_no_handle or (pacing.rolling_over(state) and not _has_news(state, call, child)):
         detach = partial(setattr, child, "detached", True)
         return None if child.detached else Signal(child.session, DETACH, state.session.id, detach)
     if not child.detached:
@@ -190,7 +191,7 @@ def _take_start(state: State, link: Link, started: str | Failed) -> Failed | Non
     if not isinstance(started, Failed):
         link.run = started
     elif started.cause == "started_before" and not state.run.format_1:
-        link.run, link.detached, link.check_every = ANY_RUN, True, SOON
+        link.run, link.check_every = ANY_RUN, SOON
     else:
         return started
     return None
