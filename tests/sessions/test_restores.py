@@ -6,11 +6,11 @@ from datetime import timedelta
 
 import pytest
 
-from sojourn import Refused, Sessions
+from sojourn import NotFound, Refused, Sessions
 from sojourn.sessions import erasure, erasure_plan
 from sojourn.sessions.runs import Runs
 from sojourn.testing import call, say
-from tests.sessions.support import recorded
+from tests.sessions.support import recorded, start_raw
 
 QUESTION, DONE = call("ask_person", question="Now?"), say("Done.")
 
@@ -50,3 +50,11 @@ def test_a_session_that_temporal_has_forgotten_is_still_its_own_apps(stage, desk
     assert stage.run(runs.are_gone(float("inf")))
     other = Sessions(sessions.client, store=sessions.store, task_queue=uuid.uuid4().hex)
     assert stage.run(other.is_elsewhere(journal.session)) and not stage.run(sessions.is_elsewhere(journal.session))
+
+
+def test_a_refused_start_opens_no_way_to_another_owners_session_of_that_id(stage, desk):
+    stage.start(desk.agent(DONE), id=f"raw-{stage.sessions.task_queue}", owner="acme").result()
+    refused = start_raw(stage, {"agent": "dusk", "message": "Go.", "owner": "globex"})
+    assert refused.result().stop_reason == "error" and refused.entries() == []
+    with pytest.raises(NotFound, match="has not begun"):
+        stage.run(stage.sessions.fork(refused.id))

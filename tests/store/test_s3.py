@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import threading
 from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
@@ -51,6 +52,11 @@ async def test_missing_credentials_are_reported_and_found_once_they_appear(s3, m
     assert await store.create("a", b"")
 
 
+async def test_credentials_that_are_refreshed_late_are_an_outage(s3, monkeypatch):
+    monkeypatch.setenv("AWS_CREDENTIAL_EXPIRATION", "2020-01-01T00:00:00Z")
+    await assert_unavailable(open_store(s3.new_location()), "still expired")
+
+
 async def test_an_endpoint_that_is_down_is_reported(s3, monkeypatch):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
@@ -80,6 +86,23 @@ async def test_an_update_that_is_overtaken_starts_again(s3, before):
     await store.update("key", change)
     assert seen == [before, b"rival"]
     assert await store.get("key") == b"rival and mine"
+
+
+async def test_an_update_that_has_been_given_up_on_does_not_start_again(s3):
+    store, begun, given_up = open_store(s3.new_location()), threading.Event(), threading.Event()
+
+    def change(data):
+        begun.set()
+        given_up.wait(60)
+        return (data or b"") + b" and mine"
+
+    update = asyncio.create_task(store.update("key", change))
+    await asyncio.to_thread(begun.wait, 60)
+    update.cancel()
+    await store.update("key", lambda _: b"later")
+    given_up.set()
+    await asyncio.to_thread(store._threads.shutdown)
+    assert await open_store(store.location).get("key") == b"later"
 
 
 async def test_a_create_that_meets_a_write_in_flight_tries_again(s3):

@@ -277,6 +277,18 @@ async def test_the_controls_follow_what_waits_for_a_worker(branch, page):
     assert session.result().stop_reason == "stopped"
 
 
+async def test_pages_that_are_left_open_say_when_their_reader_is_signed_out(branch, page):
+    session, request = branch.waiting("seller")
+    await visit(page, link(branch.url, request), "operator")
+    other = await page.context.new_page()
+    await other.goto(branch.url + session_path(session.id))
+    await expect(other.locator("#connection")).to_have_text("Live")
+    await page.context.clear_cookies()
+    branch.stage.run(branch.stage.sessions.pause(session.id))
+    await in_time(page, page.get_by_role("main"), "reload to sign in")
+    await in_time(other, other.get_by_role("main"), "Reload to sign in")
+
+
 async def test_pages_that_are_left_open_learn_of_an_erasure_and_keep_what_was_typed(branch, page):
     session, request = branch.waiting("seller")
     await visit(page, link(branch.url, request), "operator")

@@ -1,9 +1,13 @@
 import json
+import time
 
 import pytest
+from starlette.testclient import TestClient
 
-from sojourn import SojournError
+from sojourn import Identity, SojournError
+from sojourn.agent.app import App
 from sojourn.web import tokens
+from sojourn.web.service import create_service
 from tests.web.office import CONFIGURED, TOKENS, decisions, page_of
 
 TOKEN = "s3cret-" * 4
@@ -20,6 +24,19 @@ def test_a_cookie_hides_its_token_and_works_at_any_copy_that_has_the_token(offic
             assert browser.get(f"{copy}/api/inbox").status_code == 401
         browser.post("/sign-out")
         assert browser.get("/api/inbox").status_code == 401
+
+
+def test_a_cookie_works_at_a_copy_whose_clock_is_a_little_behind(monkeypatch):
+    known = tokens.Tokens({TOKEN: (ann := Identity("Ann"))})
+    cookie, earlier = known.cookie_for(TOKEN), time.time() - 2
+    monkeypatch.setattr(time, "time", lambda: earlier)
+    assert known.signed_in(cookie) == ann
+
+
+def test_a_redirect_keeps_to_tls_behind_a_proxy_that_ends_it(office):
+    service = create_service(App(office.agents), office.stage.sessions)
+    response = TestClient(service).get("/api/inbox/", headers={"X-Forwarded-Proto": "https"}, follow_redirects=False)
+    assert response.headers["location"] == "https://testserver/api/inbox"
 
 
 def test_a_cookie_is_secure_behind_a_proxy_that_ends_tls(office):

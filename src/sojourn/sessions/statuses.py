@@ -35,9 +35,12 @@ async def published(backend: Backend, session: str, run: Run | None) -> Status:
 
 async def last_begun(backend: Backend, session: str) -> Status:
     """A start that was refused, as a repeat is, takes the id from the session that has the journal."""
-    status = await published(backend, session, await describe(backend.client, session))
-    card = await backend.cards.latest(session) if status.state == "closed" and not status.entries else None
-    return await status_of(backend, card) if card and card.journal != status.journal else status
+    status = await published(backend, session, run := await describe(backend.client, session))
+    if not run or status.state != "closed" or status.entries or not (card := await backend.cards.latest(session)):
+        return status
+    # Whoever asks has been let in by the owner and the task queue of the refused one.
+    is_alike = card.owner == status.owner and card.task_queue in (None, run.task_queue)
+    return await status_of(backend, card) if is_alike and card.journal != status.journal else status
 
 
 async def forecast(backend: Backend, session: str) -> Forecast:

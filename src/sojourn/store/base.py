@@ -110,7 +110,11 @@ class ThreadedStore(Store):
     async def update(self, key: str, change: Change) -> None:
         # Updates of one key queue here, so that they neither fill the pool nor conflict with each other.
         async with self._queues.setdefault((asyncio.get_running_loop(), key), asyncio.Lock()):
-            await self._in_thread(self._update, _checked(key), change)
+            wanted = True
+            try:
+                await self._in_thread(self._update, _checked(key), lambda data: change(data) if wanted else None)
+            finally:
+                wanted = False  # A thread that has been given up on must not make its change afresh, after later ones.
 
     async def list(self, prefix: str, *, after: str = "", limit: int | None = None) -> builtins.list[str]:
         return await self._in_thread(self._list, f"{_checked(prefix)}/" if prefix else "", after, limit)

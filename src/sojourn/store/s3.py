@@ -165,7 +165,8 @@ class S3Store(ThreadedStore):
             with self._connecting:
                 client = self._client or self._connect()
             yield client
-        except (BotoCoreError, ClientError, OSError, ValueError) as error:  # ValueError: a bad endpoint.
+        # A bad endpoint is a ValueError, and credentials that are still expired once refreshed are a RuntimeError.
+        except (BotoCoreError, ClientError, OSError, ValueError, RuntimeError) as error:
             raise self._unavailable(error, _REMEDY) from error
 
     def _connect(self) -> "S3Client":

@@ -130,6 +130,8 @@ class Addressing:
         kept, count = re.subn(b"%2[Ff]", b"~2F", scope.get("raw_path") or b"")
         if count and b"/sessions/" in kept:
             scope = {**scope, "path": unquote_to_bytes(kept).decode(errors="replace")}
+        if (b"x-forwarded-proto", b"https") in scope.get("headers", ()):  # Or a redirect would lead out of TLS.
+            scope = {**scope, "scheme": "https"}
         with under(quote(scope.get("root_path", ""))):
             await self._app(scope, receive, send)
 

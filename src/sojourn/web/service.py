@@ -33,6 +33,8 @@ MAX_ANONYMOUS_BYTES = 4 * MAX_SIGNED_OUT_BYTES
 """The sign-in form may carry another, which can grow threefold as it is encoded."""
 GRACE_SECONDS = 10
 """How long requests that are under way get to finish, once the service is told to stop."""
+KEEP_ALIVE_SECONDS = 620
+"""Longer than a load balancer keeps an idle connection, or it may send a request down one that is closing."""
 
 _ANOTHER_ADDRESS = "choose another --port or --host"
 
@@ -82,7 +84,8 @@ def _authenticator(identify: object, dev_token: str | None) -> Authenticator:
 async def listening(service: FastAPI, host: str, port: int) -> AsyncIterator[str]:
     """Serve for the length of the block, and yield the service's URL. Port 0 is any that is free."""
     listener = bind(host, port, _ANOTHER_ADDRESS)
-    async with serving(service, listener, apart=webhooks.PREFIX, timeout_graceful_shutdown=GRACE_SECONDS):
+    times = {"timeout_graceful_shutdown": GRACE_SECONDS, "timeout_keep_alive": KEEP_ALIVE_SECONDS}
+    async with serving(service, listener, apart=webhooks.PREFIX, **times):
         try:
             async with Health(service.state.sessions).mounted(service):
                 yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -40,7 +40,7 @@ class Tokens:
         return found[0] if found else None
 
     def cookie_for(self, token: str) -> str:
-        return _signer(token).sign("in").decode()
+        return _signer(token, _Backdating).sign("in").decode()
 
     def signed_in(self, cookie: str) -> Identity | None:
         seconds = int(SIGNED_IN_FOR.total_seconds())
@@ -85,5 +85,12 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
-def _signer(token: str) -> TimestampSigner:
-    return TimestampSigner(token, salt="sojourn.sign-in", key_derivation="hmac", digest_method=hashlib.sha256)
+class _Backdating(TimestampSigner):
+    """A copy of the service whose clock is a little behind would refuse a cookie from the future."""
+
+    def get_timestamp(self) -> int:
+        return super().get_timestamp() - 60
+
+
+def _signer(token: str, kind: type[TimestampSigner] = TimestampSigner) -> TimestampSigner:
+    return kind(token, salt="sojourn.sign-in", key_derivation="hmac", digest_method=hashlib.sha256)

@@ -3,6 +3,7 @@
 const REFRESH_PAUSE_MS = 1500;
 const LOOK_AGAIN_MS = 3000;
 const LONGEST_PAUSE_MS = 30000;
+const SIGNED_OUT = "You are signed out, so this is out of date. Reload to sign in.";
 
 const timeline = document.getElementById("timeline");
 const draft = document.getElementById("draft");
@@ -12,6 +13,7 @@ const isChat = Boolean(timeline.closest(".chat"));
 let stream, reopening, polling;
 let next = Number(timeline.dataset.next);
 let stale = false;
+let isSignedOut = false;
 let refreshing = false;
 
 // Fetches the page again, and takes those parts of it whose version has changed.
@@ -31,6 +33,8 @@ async function takeChanges() {
   clearTimeout(polling);
   const response = await fetch(timeline.dataset.page);
   if (response.status >= 500) throw new Error(response.statusText);
+  isSignedOut = response.status === 401;
+  if (isSignedOut) return showConnection(SIGNED_OUT, "bad");
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if ([404, 410].includes(response.status)) {
     if (fresh.querySelector("main #refusal")) return showThatItIsGone(fresh);
@@ -128,7 +132,7 @@ function follow(timesClosed = 0) {
     stream.close();
     showDraft("");
     if (!isClosed) {
-      showConnection("Connection lost; trying again", "bad");
+      showConnection(isSignedOut ? SIGNED_OUT : "Connection lost; trying again", "bad");
       takeChanges().catch(() => {});
     }
     const times = isClosed ? timesClosed + 1 : 0;

@@ -34,17 +34,23 @@ class Card {
   }
 
   end(how) {
-    const left = this.card.querySelector("[data-seconds-left]");
-    if (left) left.textContent = how;
+    this.say(how);
     for (const button of this.card.querySelectorAll(".buttons button")) button.disabled = true;
-    for (const part of this.card.querySelectorAll("[data-part]")) part.dataset.version = "";
     this.endsAt = Infinity;
+  }
+
+  // In place of the time left, until the server has something else to say.
+  say(text) {
+    const left = this.card.querySelector("[data-seconds-left]");
+    if (left) left.textContent = text;
+    for (const part of this.card.querySelectorAll("[data-part]")) part.dataset.version = "";
   }
 
   async look() {
     this.lookedAt = Date.now();
     const response = await fetch(this.card.dataset.standing);
     if ([404, 410].includes(response.status)) this.end("no longer available");
+    if (response.status === 401) this.say("may be out of date; reload to sign in");
     if (!response.ok) return;
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     for (const part of fresh.querySelectorAll("[data-part]")) {
