@@ -100,6 +100,7 @@ async def run(
         raise ApplicationError(clip(str(problem), 2_000), type=contracts.FATAL, non_retryable=True) from None
     except (NotReady, Unreadable, StoreUnavailable) as problem:
         logger.error("%s", problem)
+        deployment.hindered_at = datetime.now(UTC)
         kind = contracts.STORE_DOWN if isinstance(problem, StoreUnavailable) else contracts.NOT_READY
         # Both promise that nothing was begun. An attempt that has begun is lost, and its sealing meets the problem.
         raise ApplicationError(

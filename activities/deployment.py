@@ -64,6 +64,8 @@ class Deployment:
         """`cache` is the folder for copies of sessions' files, which an app with no workspace never uses."""
         self.app, self.public_url, self.failover = app, public_url, failover
         self.indexes_expiry = False
+        self.hindered_at: datetime | None = None
+        """When it last could not begin an activity."""
         self.workspaces = Workspaces(app, store, cache)
         self.hang_detector = HangDetector(store)
         self.pools = PoolWriter(self.hang_detector, self.in_background)

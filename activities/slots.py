@@ -133,9 +133,13 @@ class SlotWriter:
         await self.journal.show_draft(Draft(position=self.slot.position, text=text))
 
     @property
+    def is_slow(self) -> bool:
+        return self._age() > SLOW_SECONDS
+
+    @property
     def may_be_late(self) -> bool:
         """Whether there can be anything to take back."""
-        return bool(self._files or (self._positions and self._age() > SLOW_SECONDS))
+        return bool(self._files or (self._positions and self.is_slow))
 
     async def take_back(self, store: Store, *, failed: bool) -> None:
         """Delete what nothing cites, and what a close or an erasure came too early to delete.
@@ -184,7 +188,7 @@ class SlotWriter:
         return entry or await self.journal.read(position)
 
     async def _refuse_if_erased(self) -> None:
-        if self._age() > SLOW_SECONDS and (card := await Cards(self._store).get(self.slot.journal)) and card.erased_at:
+        if self.is_slow and (card := await Cards(self._store).get(self.slot.journal)) and card.erased_at:
             raise Fatal(f"Session {self.slot.journal.session} has been erased.")
 
 

@@ -110,3 +110,17 @@ def test_grants_that_were_acknowledged_during_the_close_are_journaled_for_a_fork
     session.signal("authorize", grants=[])
     desk.release.set()
     assert session.result().stop_reason == "stopped" and session.entries()[-1].event.kind == "authorize"
+
+
+def test_an_outage_of_the_store_does_not_use_up_a_notifications_tries(virtual, desk):
+    heard = []
+
+    def hook(event):
+        heard.append(event)
+        if event.kind == "turn" and len(of_kind(heard, "turn")) == 1:
+            virtual.without_store(50)
+            virtual.kill_worker()  # The next has nothing cached.
+            raise OSError("It is down.")
+
+    assert virtual.start(desk.agent(say("Done."), hooks=[hook])).result().finished
+    assert len(of_kind(heard, "turn")) == 2

@@ -37,6 +37,14 @@ def peek(size: int) -> str:
 def post(text: str) -> None: ...
 
 
+FLAGS = []
+
+
+@tool(effect="idempotent")
+def set_flag() -> None:
+    FLAGS.append(True)
+
+
 def slow():
     return 60
 
@@ -51,7 +59,7 @@ async def opened(desk, store):
     async with AsyncExitStack() as stack:
 
         async def open_session(*script, **options):
-            agent = desk.agent(*script, tools=[fetch, peek, post], **options)
+            agent = desk.agent(*script, tools=[fetch, peek, post, set_flag], **options)
             [worker] = await stack.enter_async_context(workers(store, agent))
             await (driver := Driver(worker)).open(owner="acme")
             return driver
@@ -218,3 +226,11 @@ async def test_a_clean_up_in_the_wrong_store_says_so(desk, store):
         with pytest.raises(ApplicationError, match="Set SOJOURN_STORE") as raised:
             await Driver(worker).clean_up()
     assert (raised.value.type, store.data) == (contracts.NOT_READY, {})
+
+
+async def test_an_idempotent_call_that_was_given_up_on_does_not_begin_afterwards(opened, store):
+    driver = await opened(call(set_flag))
+    task = await driver.calling()
+    frozen = await Freeze(store, "get", "cards/").start(driver.run(CALL_TOOL, task, age=slow))
+    sealed = await driver.run(CALL_TOOL, task, seal="lost")
+    assert await frozen.finish() == sealed and not FLAGS

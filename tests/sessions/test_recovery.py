@@ -60,9 +60,11 @@ def test_a_worker_with_the_wrong_store_says_so_and_harms_nothing(stage, desk, so
     [request] = session.pending()
     recorded(stage, session, "request")
     stage.stop_worker()
-    with worker(stage, sojourn_portal, agent, store=tmp_path / "wrong"):
+    with worker(stage, sojourn_portal, agent, store=tmp_path / "wrong") as wrong:
         session.approve(request, by="finance")
         assert "Set SOJOURN_STORE" in session.until(lambda status: status.state == "paused").detail
+        intake = wrong.config()["tuner"].activity_slot_supplier
+        assert intake.try_reserve_slot(None) is None  # So that the next try can go to another worker.
     assert not (tmp_path / "wrong/journals").exists() and desk.ledger == []
     stage.serve(agent)
     assert session.result().reply == "Done." and desk.ledger == [("A", 500)]

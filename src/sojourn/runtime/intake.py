@@ -34,8 +34,10 @@ class Intake(CustomSlotSupplier):
     beyond MIN_AHEAD, this polls for only as many as began in the last RECENT_SECONDS.
     """
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(
+        self, clock: Callable[[], float] = time.monotonic, *, is_fit: Callable[[], bool] = lambda: True
+    ) -> None:
+        self._clock, self._is_fit = clock, is_fit
         self._lock = threading.Lock()  # The SDK calls from its own threads.
         self._held: set[SlotPermit] = set()
         self._polled: set[SlotPermit] = set()
@@ -59,7 +61,7 @@ class Intake(CustomSlotSupplier):
         """For an eager activity. The SDK begins those first, so none is taken while one that was polled for waits."""
         with self._lock:
             has_room = len(self._polled) <= IDLE_SLOTS and len(self._eager) < MAX_AHEAD - MIN_AHEAD
-            return self._permit(self._eager) if has_room else None
+            return self._permit(self._eager) if has_room and self._is_fit() else None
 
     def _permit(self, kind: set[SlotPermit]) -> SlotPermit | None:
         if len(self._held) >= MAX_ACTIVITIES:
@@ -81,8 +83,12 @@ class Intake(CustomSlotSupplier):
             self._held.discard(ctx.permit)
 
 
-def tuner() -> WorkerTuner:
+def tuner(is_fit: Callable[[], bool]) -> WorkerTuner:
+    """A worker that is not fit takes no eager activities, or its sessions' retries would never reach another."""
     usual = FixedSizeSlotSupplier(100)  # The SDK's default.
     return WorkerTuner.create_composite(
-        activity_supplier=Intake(), workflow_supplier=usual, local_activity_supplier=usual, nexus_supplier=usual
+        activity_supplier=Intake(is_fit=is_fit),
+        workflow_supplier=usual,
+        local_activity_supplier=usual,
+        nexus_supplier=usual,
     )

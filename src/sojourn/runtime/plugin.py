@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from inspect import signature
 from typing import Any, cast
 
@@ -18,6 +18,7 @@ from sojourn.agent.agent import Agent
 from sojourn.agent.app import App
 from sojourn.agent.tools import DEFAULT_TIMEOUT, BaseTool
 from sojourn.core.durations import duration
+from sojourn.core.session.jobs import LONGEST_WAIT
 from sojourn.core.wire import Wire
 from sojourn.runtime import settings
 from sojourn.runtime.attributes import register_for_a_worker
@@ -53,6 +54,11 @@ class SojournPlugin(SimplePlugin):
             workflows=[AgentSession, SessionCleanUp, Keeper, BatchWorkflow],
             workflow_runner=_passing_sojourn_through,
         )
+
+    def is_fit(self) -> bool:
+        """Whether it has been able to begin every activity for so long that none can be waiting to try again."""
+        at = self._deployment.hindered_at
+        return at is None or datetime.now(UTC) - at > 2 * LONGEST_WAIT
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         """Change four of the SDK's defaults. A value that the team chose stays."""

@@ -30,7 +30,7 @@ async def working(
 ) -> AsyncIterator[Worker]:
     """A worker that is up by the time that this yields. If it fails, its error is raised from the block."""
     plugin = SojournPlugin(app, store=store, public_url=public_url)
-    options.setdefault("tuner", intake.tuner())
+    options.setdefault("tuner", intake.tuner(plugin.is_fit))
     if grace := settings.shutdown_grace():
         options.setdefault("graceful_shutdown_timeout", grace)
     worker = Worker(client, task_queue=settings.task_queue(task_queue), plugins=[plugin], **options)

@@ -14,7 +14,7 @@ from sojourn.cli.live.keyboard import Interrupted, Keyboard
 from sojourn.cli.live.prompter import Prompter
 from sojourn.cli.live.watcher import watch
 from sojourn.cli.output import OutputLost, Screen, err, suggest
-from sojourn.core.errors import Refused, SojournError
+from sojourn.core.errors import Refused, SojournError, Unavailable
 from sojourn.core.status import Status
 from sojourn.core.text import line
 from sojourn.runtime.worker import stop_signals, working
@@ -90,7 +90,7 @@ class Foreground:
                         return watching.result()
                 except Interrupted:
                     pass
-                except (OutputLost, BrokenPipeError):
+                except (OutputLost, BrokenPipeError, Unavailable):
                     err.line(("Not watched to its end. ", "yellow"), "To go on with it: ", (go_on, "cyan"))
                     raise
                 stop.set()

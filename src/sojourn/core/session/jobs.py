@@ -57,7 +57,8 @@ def next_try(state: State, lane: Lane) -> Action:
         job.retry_at = None
         if state.run.format_1:
             state.retry.fault = None
-        _go_on(state, lane, "not_begun")
+        if not (job.store_down and isinstance(job.action.task, NotifyTask)):  # Or a hook's tries would be used up.
+            _go_on(state, lane, "not_begun")
 
     return Wait(cut_short, job.retry_at, "try another worker", try_again)
 
@@ -97,7 +98,7 @@ def only_to_close(opening: RunActivity[OpenTask, Out]) -> RunActivity[OpenTask, 
 def _pause(state: State, lane: Lane, failed: Failed) -> None:
     """Show the cause, and wait before asking again. Or find that the journal is past writing."""
     run, job, urgent, counted = state.run, state.run.jobs[lane], state.urgent, "session" if state.run.format_1 else lane
-    job.failures += 1
+    job.failures, job.store_down = job.failures + 1, failed.cause == "store_down" and not run.format_1
     run.not_ready += failed.cause != "store_down"
     run.last_tries[counted] += urgent
     if failed.cause == "fatal" and isinstance(task := job.action.task, OpenTask) and task.seal:

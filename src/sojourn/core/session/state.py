@@ -245,6 +245,8 @@ class Job:
 
     action: RunActivity[Any, Any]
     failures: int = 0
+    store_down: bool = False
+    """Whether that caused the last of them."""
     retry_at: datetime | None = None
 
 
