@@ -116,10 +116,11 @@ class CallAttempt:
             if workspace and isinstance(tool, WorkspaceTool):
                 await workspace.sandbox()  # While files that cannot be restored still mean that nothing began.
             await writer.begin()
-            # One that is slow may have been given up on, and would then undo what later calls have done.
-            must_claim = tool.effect == "once" or (acts(tool.effect) and writer.is_slow)
-            if must_claim and await writer.claim(nonce := secrets.token_hex(8)) != nonce:
+            if tool.effect == "once" and await writer.claim(nonce := secrets.token_hex(8)) != nonce:
                 return await self.seal()
+            # One that is slow may have been given up on, and would then undo what later calls have done.
+            if acts(tool.effect) and writer.is_slow and (sealed := await writer.journal.find(writer.slot.position)):
+                return sealed.event
             context = call.context(view.boundary, deployment.deps(agent), workspace)
             context = replace(context, callback=launches.callback_url(deployment.public_url, writer, call.id))
             if tool.built_in:
@@ -135,7 +136,7 @@ class CallAttempt:
             return await telemetry.execute_tool(view.boundary, call.name, call.id, running)
 
     async def seal(self) -> Interrupted:
-        """The attempt left no entry. Only a `once` call always claims its slot to begin; any may have been declined."""
+        """The attempt left no entry. Only a `once` call claims its slot to begin; any may have been declined."""
         call, winner = self.call, await self.writer.claim(SEALED)
         if winner == DECLINED or (winner == SEALED if self.task.effect == "once" else self.task.seal == "not_begun"):
             return Interrupted(call=call.id, tool=call.name, cause="not_begun", detail="The call never began.")

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from pydantic import BaseModel
 
 from sojourn import Approval, Blocked, Limits
@@ -112,15 +113,29 @@ def test_grants_that_were_acknowledged_during_the_close_are_journaled_for_a_fork
     assert session.result().stop_reason == "stopped" and session.entries()[-1].event.kind == "authorize"
 
 
-def test_an_outage_of_the_store_does_not_use_up_a_notifications_tries(virtual, desk):
-    heard = []
-
+def failing_into_an_outage(virtual, heard, kind, seconds):
     def hook(event):
         heard.append(event)
-        if event.kind == "turn" and len(of_kind(heard, "turn")) == 1:
-            virtual.without_store(50)
+        if event.kind == kind and len(of_kind(heard, kind)) == 1:
+            virtual.without_store(seconds)
             virtual.kill_worker()  # The next has nothing cached.
             raise OSError("It is down.")
 
+    return hook
+
+
+def test_an_outage_of_the_store_does_not_use_up_a_notifications_tries(virtual, desk):
+    hook = failing_into_an_outage(virtual, heard := [], "turn", 50)
     assert virtual.start(desk.agent(say("Done."), hooks=[hook])).result().finished
     assert len(of_kind(heard, "turn")) == 2
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_deadline_or_a_stop_ends_the_wait_to_tell_of_a_close_that_was_written(virtual, desk, stopped):
+    hook = failing_into_an_outage(virtual, [], "close", 6_000)
+    session = virtual.start(desk.agent(say("Done."), hooks=[hook]), limits=Limits(time="5m"))
+    virtual.sleep(100)
+    if stopped:
+        session.update("stop")
+    virtual.sleep(400)
+    assert (session.result().stop_reason, session.result().detail) == ("done", None)

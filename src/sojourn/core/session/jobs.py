@@ -57,7 +57,8 @@ def next_try(state: State, lane: Lane) -> Action:
         job.retry_at = None
         if state.run.format_1:
             state.retry.fault = None
-        if not (job.store_down and isinstance(job.action.task, NotifyTask)):  # Or a hook's tries would be used up.
+        # An outage uses up none of a hook's tries, unless the session has to close.
+        if state.urgent or not (job.store_down and isinstance(job.action.task, NotifyTask)):
             _go_on(state, lane, "not_begun")
 
     return Wait(cut_short, job.retry_at, "try another worker", try_again)
@@ -107,7 +108,9 @@ def _pause(state: State, lane: Lane, failed: Failed) -> None:
         run.broken, state.closing.ending = True, None
         state.end("error", failed.detail)
     elif (ending := state.closing.ending) and run.last_tries[counted] >= TRIES_TO_CLOSE and not run.broken:
-        run.broken, ending.detail = True, f"{ending.detail or ''} Its journal has no close: {failed.detail}".strip()
+        run.broken = True
+        if run.closed_as != ending.reason or run.format_1:
+            ending.detail = f"{ending.detail or ''} Its journal has no close: {failed.detail}".strip()
     if run.broken:
         return _give_up(state, lane)
     failures, longest = run.not_ready, LONGEST_WAIT
