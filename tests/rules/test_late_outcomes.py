@@ -6,6 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from sojourn import Blocked, Goal, tool
+from sojourn.core.session.details import details
+from sojourn.sessions.wording import doubled
 from sojourn.testing import Fault, call, say
 from tests.sessions.support import events
 
@@ -41,6 +43,13 @@ def test_a_reply_cut_off_by_a_limit_that_has_gone_is_asked_for_again(virtual, de
     result = session.result()
     assert (result.stop_reason, result.reply, desk.model.served) == ("done", "At length.", {0: 2})
     assert result.spent.usd == pytest.approx(desk.model.usd) and not events(session, "request")
+
+
+def test_format_1s_request_about_a_limit_that_has_gone_can_be_shown(virtual, desk):
+    virtual.temporal.format_1 = True
+    session = change_during_the_reply(virtual, desk, {"usd": 0.05, "on_limit": "ask"}, {"usd": None})
+    [request] = session.pending()
+    assert "NEW TOTAL" in details(session.status(), None) and doubled(request.arguments) == "1"
 
 
 @pytest.mark.parametrize(("limit", "value"), LIMITS)

@@ -52,7 +52,7 @@ def limit_amount(name: str, total: float | str | None) -> str:
 
 def doubled(reached: Json) -> str:
     """A new total to offer, as it would be typed. `reached` is the arguments of a limit request."""
-    total = 2 * reached["value"] or 1
+    total = 2 * (reached["value"] or 0) or 1
     if reached["limit"] == "time":
         return spell(timedelta(seconds=max(total, 1)))
     return f"{total:f}".rstrip("0").rstrip(".")

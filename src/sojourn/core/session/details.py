@@ -99,7 +99,8 @@ def _payload(request: Pending) -> str:
     payload: Json = {"id": request.id, "by": by} | ({"groups": [group]} if group else {})
     payload |= _EXTRA_FIELDS.get(request.kind, {})
     if request.kind == "limit" and request.arguments:
-        payload = {"by": by, "limits": {request.arguments["limit"]: request.arguments["value"] * 2 or "NEW TOTAL"}}
+        value = request.arguments["value"]  # None if format 1 asked about a limit that had just been lifted.
+        payload = {"by": by, "limits": {request.arguments["limit"]: value * 2 if value else "NEW TOTAL"}}
     fits = len(json.dumps(payload)) <= LABEL_COLUMNS + TEXT_COLUMNS
     return json.dumps(payload, indent=None if fits else 2)
 
