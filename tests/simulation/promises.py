@@ -161,6 +161,8 @@ class Promises(Observer):
         state = workflow.state
         for request in state.people.requests:
             self._require(request.expires_at > state.run.now or state.closing.ending, "requests expire", request.id)
+            if request.kind == "limit" and not self.upgraded:
+                self._require(request.arguments["value"] is not None, "tells the truth", "it asks about no limit")
             if request.kind == "event":
                 self._require(not self._acknowledged(request.arguments["number"]), "a result wakes", request.call)
 

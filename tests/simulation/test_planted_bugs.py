@@ -20,7 +20,7 @@ def test_a_planted_bug_is_found(bug):
     ("fault", "seed"),
     [
         pytest.param("says why", 83, id="a limit that was raised during the reply closes the session"),
-        pytest.param("TypeError", 429, id="a limit that was lifted during the reply is asked about"),
+        pytest.param("tells the truth", 429, id="a limit that was lifted during the reply is asked about"),
         pytest.param("calls in order", 1, id="a read overtakes a write"),
     ],
 )
