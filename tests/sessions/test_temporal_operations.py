@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from contextlib import ExitStack
 from functools import partial
 
 import pytest
@@ -115,28 +116,36 @@ def test_a_call_whose_activity_was_paused_is_known_to_have_maybe_run(stage, desk
     assert session.pending()[0].kind == "unknown"
 
 
-def test_a_paused_workflow_is_an_open_session(sojourn_portal, desk, tmp_path):
-    pausing = temporary_server(options=["--dynamic-config-value=frontend.WorkflowPauseEnabled=true"])
-    with sojourn_portal.wrap_async_context_manager(pausing) as server:
-        client = sojourn_portal.call(Client.connect, server.address)
-        with Stage(sojourn_portal, client, tmp_path) as stage:
-            [request] = (session := stage.start(desk.agent(REFUND, DONE))).pending()
-            eventually(stage, partial(has_no_task, stage, at_rest(stage, session)))
-            which, service = {"namespace": "default", "workflow_id": session.id}, client.workflow_service
-            stage.run(service.pause_workflow_execution(PauseWorkflowExecutionRequest(**which, request_id="1")))
-            status = stage.run(stage.sessions.status(session.id))
-            assert status.state == "waiting" and "paused in Temporal" in status.detail
-            assert isinstance(stage.run(check_session(client, status.journal)), SessionOpen)
-            assert stage.run(stage.sessions.approve(session.id, request.id, by="finance")) is False
-            stage.run(service.unpause_workflow_execution(UnpauseWorkflowExecutionRequest(**which, request_id="2")))
-            assert session.result().finished and desk.ledger == [("A", 500)]
+@pytest.fixture
+def stage_with(sojourn_portal, tmp_path):
+    """A stage on a server of its own, which has that dynamic setting."""
+    with ExitStack() as stack:
+
+        def start(setting):
+            starting = temporary_server(options=[f"--dynamic-config-value={setting}"])
+            server = stack.enter_context(sojourn_portal.wrap_async_context_manager(starting))
+            client = sojourn_portal.call(Client.connect, server.address)
+            return stack.enter_context(Stage(sojourn_portal, client, tmp_path))
+
+        yield start
 
 
-def test_an_operation_gets_through_when_a_run_has_had_all_its_updates(sojourn_portal, desk, tmp_path):
-    strict = temporary_server(options=["--dynamic-config-value=history.maxTotalUpdates=1"])
-    with sojourn_portal.wrap_async_context_manager(strict) as server:
-        client = sojourn_portal.call(Client.connect, server.address)
-        with Stage(sojourn_portal, client, tmp_path) as stage:
-            session = stage.start(desk.agent(call("ship")))  # No new run begins during a call.
-            assert desk.begun.wait(stage.patience) and stage.run(stage.sessions.compact(session.id))
-            assert stage.run(stage.sessions.stop(session.id)) is False and session.result().stop_reason == "stopped"
+def test_a_paused_workflow_is_an_open_session(stage_with, desk):
+    stage = stage_with("frontend.WorkflowPauseEnabled=true")
+    [request] = (session := stage.start(desk.agent(REFUND, DONE))).pending()
+    eventually(stage, partial(has_no_task, stage, at_rest(stage, session)))
+    which, service = {"namespace": "default", "workflow_id": session.id}, stage.sessions.client.workflow_service
+    stage.run(service.pause_workflow_execution(PauseWorkflowExecutionRequest(**which, request_id="1")))
+    status = stage.run(stage.sessions.status(session.id))
+    assert status.state == "waiting" and "paused in Temporal" in status.detail
+    assert isinstance(stage.run(check_session(stage.sessions.client, status.journal)), SessionOpen)
+    assert stage.run(stage.sessions.approve(session.id, request.id, by="finance")) is False
+    stage.run(service.unpause_workflow_execution(UnpauseWorkflowExecutionRequest(**which, request_id="2")))
+    assert session.result().finished and desk.ledger == [("A", 500)]
+
+
+def test_an_operation_gets_through_when_a_run_has_had_all_its_updates(stage_with, desk):
+    stage = stage_with("history.maxTotalUpdates=1")
+    session = stage.start(desk.agent(call("ship")))  # No new run begins during a call.
+    assert desk.begun.wait(stage.patience) and stage.run(stage.sessions.compact(session.id))
+    assert stage.run(stage.sessions.stop(session.id)) is False and session.result().stop_reason == "stopped"

@@ -127,9 +127,12 @@ def _end_of_turn(entries: list[Entry]) -> int:
         match entry.event:
             case Judged(purpose="goal", met=True) | Decided(about="review", ruling="approved", leaves_open=False):
                 end = index
-            case Judged(purpose="goal") | Requested(about="review") | Notice(topic="output" | "blocked" | "empty"):
-                end = len(entries)
-            case ModelFailed(purpose="goal"):  # Unless a verdict follows, the check was never made.
+            case (
+                Judged(purpose="goal")
+                | ModelFailed(purpose="goal")  # Unless a verdict follows, the check was never made.
+                | Requested(about="review")
+                | Notice(topic="output" | "blocked" | "empty")
+            ):
                 end = len(entries)
             case Requested(about="limit") if not end and all(each.event.kind != "message" for each in entries[:index]):
                 end = len(entries)  # The judge could not be paid.

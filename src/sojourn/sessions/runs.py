@@ -28,8 +28,11 @@ class Runs:
 
     async def all(self) -> list[Run]:
         """Newest first. The index may lag and the oldest may have expired, so this also follows the runs' own links."""
+        return await self._found_from(await self._indexed())
+
+    async def _found_from(self, indexed: list[str]) -> list[Run]:
         found: dict[str, Run] = {}
-        leads: list[str | None] = [*await self._indexed(), self._first, None]
+        leads: list[str | None] = [*indexed, self._first, None]
         while leads:
             if (lead := leads.pop()) not in found and (run := await self._describe(lead)):
                 found[run.run_id] = run
@@ -53,7 +56,8 @@ class Runs:
 
     async def are_gone(self, by_time: float) -> bool:
         """Wait for a deletion until that time on the event loop's clock. Temporal announces none, so this polls."""
-        while await self.all() or self._first in await self._indexed():  # The index keeps the memo a while longer.
+        # The index keeps the memo a while longer.
+        while self._first in (indexed := await self._indexed()) or await self._found_from(indexed):
             if asyncio.get_running_loop().time() >= by_time:
                 return False
             await asyncio.sleep(POLL_SECONDS)
