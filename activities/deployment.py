@@ -29,6 +29,7 @@ from sojourn.memory import Memories, Scope
 from sojourn.store import Store
 
 from .content import Redactor, logger
+from .drafts import Drafts
 from .pool_writer import PoolWriter
 from .retrying_store import HangDetector, RetryingStore
 from .slots import NotReady
@@ -70,6 +71,7 @@ class Deployment:
         self.hang_detector = HangDetector(store)
         self.pools = PoolWriter(self.hang_detector, self.in_background)
         self.windows = WindowCache()
+        self.drafts = Drafts()
         self.queued_boundaries: LRUCache[tuple[str, int, int], Boundary] = LRUCache(QUEUED_BOUNDARIES)
         """By run and window, for the keeper, which would otherwise read each window again at every sweep."""
         self.usage = UsageWriter(store, partial(self.in_background, seconds=None))

@@ -6,6 +6,7 @@ charges what was reserved, whatever has been deployed since.
 
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
 
@@ -31,7 +32,7 @@ from .billing import spend_of, worst_price
 from .deployment import Deployment
 from .fallback import Choice, choose
 from .slots import DECLINED, SEALED, SlotWriter
-from .streaming import stream
+from .streaming import Accumulator, stream
 
 CONNECT_SECONDS = 10
 _UNBILLED_REFUSALS = ("cyber", "general_harms", "cryptanalysis")
@@ -150,14 +151,12 @@ async def _send(
     reservation: Reservation,
 ) -> Response | ModelFailed:
     agent, model, redactor = deployment.agent(writer.view.boundary.agent), choice.model, deployment.redactor
-
-    async def show_draft(text: str) -> None:
-        if task.purpose == "step":
-            await writer.show_draft(redactor.text(text))
-
     client, request = deployment.client(agent, model), _request(agent, model, task, prompt, reservation)
-    streaming = stream(client, request, show_draft, teams_client=agent.client is not None)
-    message, error = await telemetry.chat(agent.name, model, client, task, reservation.max_tokens, streaming)
+    reply = Accumulator()
+    drafts = deployment.drafts.showing(lambda: reply.text, lambda text: writer.show_draft(redactor.text(text)))
+    with drafts if task.purpose == "step" else nullcontext():
+        streaming = stream(client, request, reply, teams_client=agent.client is not None)
+        message, error = await telemetry.chat(agent.name, model, client, task, reservation.max_tokens, streaming)
     spend = spend_of(model, message["usage"]) if message else None
     if message and spend and message.get("stop_reason"):
         if (failure := _failure_in(message, reservation)) is None:

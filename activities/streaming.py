@@ -1,9 +1,8 @@
 """Streaming one reply from the API, and building its message from the events."""
 
-import asyncio
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import anthropic
@@ -16,9 +15,6 @@ from sojourn.core.wire import Json
 
 from . import telemetry
 from .telemetry import Streamed
-
-DRAFT_SECONDS = 0.5
-"""How often the text so far is written to the store, for those who are watching."""
 
 _Events = anthropic.AsyncStream[object]
 """The SDK then gives each event as plain JSON."""
@@ -88,29 +84,16 @@ def _given(fields: Json) -> Json:
 
 
 async def stream(
-    client: anthropic.AsyncAnthropic, request: Json, show_draft: Callable[[str], Awaitable[None]], *, teams_client: bool
+    client: anthropic.AsyncAnthropic, request: Json, reply: Accumulator, *, teams_client: bool
 ) -> Streamed:
     """The only function that reaches the API."""
-    reply = Accumulator()
-
-    async def show_drafts() -> None:
-        shown = ""
-        while True:
-            await asyncio.sleep(DRAFT_SECONDS)
-            if (text := reply.text) != shown:
-                shown = text
-                await show_draft(text)
-
-    drafts, failure = asyncio.create_task(show_drafts()), None
     try:
         async with await _events(telemetry.without_sdk_spans(client), request, teams_client) as events:
             async for event in events if teams_client else events_in(events.response):
                 reply.take(event)
     except Exception as error:
-        failure = error
-    finally:
-        drafts.cancel()
-    return reply.message(), failure
+        return reply.message(), error
+    return reply.message(), None
 
 
 async def events_in(response: httpx2.Response) -> AsyncIterator[Json]:

@@ -8,7 +8,7 @@ import pytest
 from temporalio.exceptions import ApplicationError
 
 from sojourn import Approval, Memory, tool
-from sojourn.activities import binding, streaming
+from sojourn.activities import binding, drafts
 from sojourn.core import contracts
 from sojourn.core.audit import anchor_of
 from sojourn.core.contracts import CALL_MODEL, CALL_TOOL, CLOSE_SESSION, RECORD
@@ -93,7 +93,7 @@ LATE = {
 
 
 async def frozen_at(opened, store, monkeypatch, write):
-    monkeypatch.setattr(streaming, "DRAFT_SECONDS", 0.01)
+    monkeypatch.setattr(drafts, "DRAFT_SECONDS", 0.01)
     reply, activity, *where = LATE[write]
     driver = await opened(reply)
     task = await driver.calling() if activity is CALL_TOOL else driver.task(CALL_MODEL, **MODEL)

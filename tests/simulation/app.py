@@ -164,7 +164,7 @@ class Outside:
             raise OutcomeUnknown("No answer.") if way == "unknown" else ValueError("Odd.")
         return f"Result {number}."
 
-    async def stream(self, client, request, show_draft, **_):
+    async def stream(self, client, request, reply, **_):
         worker, activity = RUNNING.get()
         await worker.point()
         task, fault = activity.task, self.take_fault("api_fault")

@@ -112,7 +112,7 @@ def _table(rows: Mapping[str, list[str]]) -> str:
 
 
 def _values(values: Json) -> list[str]:
-    """Each is cut on its own, so that a long one cannot push the others out of inspect_entry."""
+    """Each is cut on its own, so that a long one cannot push the others out of sight."""
     lines = [line for name, value in values.items() for line in _text(f"{name}: {to_json(value)}", hanging="  ")]
     return _at_most(VALUES_LINES, lines)
 
