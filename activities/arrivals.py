@@ -5,11 +5,11 @@ The workflow's event says how the wait ended for all that it knew. Sealing the m
 
 from dataclasses import replace
 
-from sojourn.agent.rules import Window
 from sojourn.core.contracts import ToolTask
 from sojourn.core.events import Decided, Event, Launched, Returned
 
-from .approvals import ToolCall
+from .calls import ToolCall
+from .content import window_of
 from .deployment import Deployment
 from .launches import gave_url_before, mailbox_of, recognise_secrets
 from .slots import SlotWriter
@@ -56,7 +56,7 @@ async def with_result(deployment: Deployment, writer: SlotWriter, event: Event) 
     if launch and launch.decoded:
         call = replace(call, arguments=launch.decoded, decoded=True)
     attempt = CallAttempt(deployment, writer, ToolTask(slot=writer.slot, call=call.id, effect=event.effect), call)
-    max_bytes = (agent.window if agent else Window()).max_result_bytes
+    max_bytes = window_of(agent).max_result_bytes
     if result is None and event.awaited == "missing":
         return await attempt.returned(event.status, event.content, max_bytes, awaited="missing")
 

@@ -28,8 +28,8 @@ from sojourn.journal.cards import Cards
 from sojourn.store import Store
 
 from .app_code import call_app
-from .content import Redactor
 from .deployment import Deployment
+from .redaction import Redactor
 
 STINT_SECONDS = 60
 """How long one activity runs, and so how much a retry goes over again."""
@@ -105,7 +105,7 @@ class _Stint:
         self._client, self._members = activity.client(), Members(activity.client(), store, plan)
         self._attending: dict[int, asyncio.Task[Status | None]] = {}
         self._page: dict[int, Member] = {}
-        self._turning = asyncio.Lock()
+        self._page_lock = asyncio.Lock()
         self._absent = 0
         """When stopping, how many turned out not to have been started."""
         self._is_gathering = False
@@ -166,7 +166,7 @@ class _Stint:
         return await self._members.result(session, is_ours=started)
 
     async def _start(self, number: int, session: str) -> bool:
-        async with self._turning:
+        async with self._page_lock:
             if number not in self._page:
                 self._page = await self._stored.page_with(self._plan, number)
             given, upload = self._page[number].input.model_copy(), self._page[number].upload

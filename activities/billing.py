@@ -1,5 +1,6 @@
 """What requests to a model cost, given where, how fast and by which models they are served."""
 
+import logging
 from functools import cache
 
 from sojourn.agent.models import Model, facts_of, fast_factor, on_bedrock, plain_name
@@ -7,7 +8,8 @@ from sojourn.core.limits import Spend
 from sojourn.core.pricing import FREE, Price, bill, total
 from sojourn.core.wire import Json
 
-from .content import logger
+logger = logging.getLogger("sojourn.session")
+
 
 IN_THE_US = 1.1
 DEAREST_FAST = 6

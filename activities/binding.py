@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any, cast
@@ -22,7 +23,6 @@ from sojourn.store import Store, StoreUnavailable
 from .batches import plan_batch, run_batch
 from .closing import clean_up, close_session
 from .compaction import summarise
-from .content import logger
 from .deployment import Deployment
 from .heartbeats import Heartbeats
 from .hooks import notify_hooks
@@ -38,6 +38,8 @@ from .slots import DECLINED, Fatal, NotReady, SlotWriter
 from .start import open_session
 from .step import call_model
 from .tool_call import call_tool
+
+logger = logging.getLogger("sojourn.session")
 
 TAKE_BACK_SECONDS = 1
 """After this it goes on in the background, so that an outage holds up neither a result nor a stop."""

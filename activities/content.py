@@ -1,54 +1,15 @@
-"""Making whatever a tool returned or a person sent into content without secrets, that the API will take."""
+"""Fitting whatever a tool returned or a person sent to a size, with the whole kept in a blob."""
 
-import logging
-import traceback
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
-from sojourn.agent import secrets
 from sojourn.agent.agent import Agent
 from sojourn.agent.rules import Window
 from sojourn.core.brief import Content
-from sojourn.core.status import Status
-from sojourn.core.text import PREVIEW_BYTES, clean, clean_json, clip, head, preview, size, to_json, without_callbacks
+from sojourn.core.text import PREVIEW_BYTES, head, preview, size, to_json
 from sojourn.core.wire import Json
-
-logger = logging.getLogger("sojourn.session")
 
 MESSAGE_BYTES_PER_TOKEN = 2
 """A message is shown whole up to this many bytes for each token of `compact_at`: about half a window."""
-
-
-@dataclass(frozen=True)
-class Redactor:
-    """Removes secrets from whatever is stored, logged or shown to the model, and callback URLs from text."""
-
-    declared: Sequence[str] = field(repr=False)
-
-    @property
-    def secrets(self) -> Sequence[str]:
-        """The app's, and any that the running activity's code has named."""
-        named = secrets.current().forms.copy()
-        return secrets.longest_first([*self.declared, *named]) if named else self.declared
-
-    def text(self, text: str) -> str:
-        return without_callbacks(clean(text, self.secrets))
-
-    def json(self, value: Any) -> Any:
-        return clean_json(value, self.secrets)
-
-    def status(self, status: Status) -> Status:
-        """The workflow has some of it straight from a person."""
-        said = self.json(status.model_dump(include={"detail", "purpose"}))
-        pending = [request.model_copy(update=self.json({"purpose": request.purpose})) for request in status.pending]
-        return status.model_copy(update=said | {"pending": pending})
-
-    def describe(self, error: BaseException) -> str:
-        return clip(self.text("".join(traceback.format_exception_only(error)).strip()), 4_000)
-
-    def log_failure(self, what: str, error: BaseException) -> None:
-        logger.warning("%s\n%s", what, self.text("".join(traceback.format_exception(error)).rstrip()))
 
 
 class Blobs(Protocol):
@@ -65,8 +26,13 @@ async def fitted(blobs: Blobs, content: Content, max_bytes: int, *, temporary: b
     )
 
 
+def window_of(agent: Agent | None) -> Window:
+    """The default, if this worker does not serve the agent."""
+    return agent.window if agent else Window()
+
+
 async def fitted_message(blobs: Blobs, content: Content, agent: Agent | None) -> Content:
-    window = agent.window if agent else Window()
+    window = window_of(agent)
     return await fitted(blobs, content, max(window.max_result_bytes, window.compact_at * MESSAGE_BYTES_PER_TOKEN))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -28,14 +29,16 @@ from sojourn.journal import workspace_agents
 from sojourn.memory import Memories, Scope
 from sojourn.store import Store
 
-from .content import Redactor, logger
 from .drafts import Drafts
 from .pool_writer import PoolWriter
+from .redaction import Redactor
 from .retrying_store import HangDetector, RetryingStore
 from .slots import NotReady
 from .usage_writer import UsageWriter
 from .window_cache import WindowCache
 from .workspaces.service import Workspaces
+
+logger = logging.getLogger("sojourn.session")
 
 QUEUED_BOUNDARIES = 2_000
 BACKGROUND_SECONDS = 3_600

@@ -14,7 +14,7 @@ from sojourn.core.workspace import WorkspaceState
 from sojourn.journal.checkpoints import Past
 from sojourn.journal.descendants import Descendants
 
-from .content import Redactor
+from .redaction import Redactor
 
 
 def from_input(redactor: Redactor, task: OpenTask, agent: Agent, message: Message) -> Brief:

@@ -1,6 +1,7 @@
 """Heartbeats for a worker's activities, which go on from a thread while a team's async code blocks the event loop."""
 
 import asyncio
+import logging
 import sys
 import threading
 import time
@@ -20,7 +21,8 @@ from sojourn.core.entries import Slot
 from sojourn.journal.journal import Journal
 from sojourn.store import Store
 
-from .content import logger
+logger = logging.getLogger("sojourn.session")
+
 
 HEARTBEAT_SHARE = 0.4
 """Of an activity's time-out, between heartbeats. So one may be lost, and Temporal Cloud bills for few."""

@@ -16,10 +16,10 @@ from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 
 from .app_code import call_app
-from .content import Redactor
 from .deployment import Deployment
 from .model_request import Prompt, ask_model, failed, fill_or_seal
 from .outputs import unfenced
+from .redaction import Redactor
 from .slots import SlotWriter
 from .workspaces.handle import opened_if_any
 

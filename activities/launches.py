@@ -15,8 +15,8 @@ from sojourn.core.text import clip, preview
 from sojourn.journal.mailbox import Address, Mailbox, Result, callback_path
 from sojourn.journal.result_keys import ResultKey
 
-from .approvals import ToolCall
-from .content import Redactor
+from .calls import ToolCall
+from .redaction import Redactor
 from .slots import SlotWriter
 
 

@@ -10,7 +10,7 @@ from sojourn.core.text import to_json
 from sojourn.core.window import prompts
 from sojourn.store import Store
 
-from .content import Redactor
+from .redaction import Redactor
 from .workspaces.preparation import Named, input_name
 
 

@@ -4,6 +4,7 @@ A write that was shared is followed by a pause, in which more changes gather and
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,9 +20,10 @@ from sojourn.core.inputs import JournalId
 from sojourn.core.pools import TURN, Pool, PoolId
 from sojourn.journal.pools import key_of, pool_in
 
-from .content import logger
 from .retrying_store import HangDetector, RetryingStore
 from .session_check import check_session
+
+logger = logging.getLogger("sojourn.session")
 
 T = TypeVar("T")
 LONGEST_PAUSE_SECONDS = 0.25
@@ -33,7 +35,7 @@ class Workflows:
     async def is_open(self, session: JournalId) -> bool:
         return isinstance(await check_session(activity.client(), session), SessionOpen)
 
-    async def call(self, session: JournalId) -> bool:
+    async def wake(self, session: JournalId) -> bool:
         """Have it ask again. False if it has closed."""
         try:
             await activity.client().get_workflow_handle(session.session).signal(TURN, contracts.pack(session))
@@ -88,10 +90,10 @@ class PoolWriter:
             await self.workflows.keep(pool)
             self._kept_at[pool] = now
 
-    async def call(self, pool: PoolId, sessions: Iterable[JournalId]) -> None:
+    async def wake(self, pool: PoolId, sessions: Iterable[JournalId]) -> None:
         async def tell(session: JournalId) -> None:
             try:
-                if not await self.workflows.call(session):
+                if not await self.workflows.wake(session):
                     await self.change(pool, lambda found: found.leave(session))
             except Exception as error:
                 logger.warning("Session %s will hear of its turn at the next sweep: %s", session.session, error)
@@ -128,5 +130,5 @@ class PoolWriter:
 
         await RetryingStore(self._detector).update(key_of(id), changed)
         if called:
-            self._in_background(self.call(id, called.values()))
+            self._in_background(self.wake(id, called.values()))
         return results

@@ -1,6 +1,7 @@
 """The activities of the line: a session says what it wants, and the keeper sweeps for what nobody announces."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,10 +17,11 @@ from sojourn.journal.journal import Journal
 from sojourn.journal.pools import key_of, pool_in
 from sojourn.store import Store
 
-from .content import logger
 from .deployment import Deployment
 from .quotas import all_pools, caps_for, cost_of
 from .slots import NotReady
+
+logger = logging.getLogger("sojourn.session")
 
 PLANS_IN_A_SWEEP = 50
 """Of one pool's, oldest first. Each takes a call of the team's function and, at first, a read of a window."""
@@ -115,7 +117,7 @@ async def _sweep(deployment: Deployment, store: Store, id: PoolId) -> bool:
     )
     # Any change begins the periods that are due.
     await pools.change(id, lambda _: None)
-    await pools.call(id, [stake.journal for stake in seen.called])
+    await pools.wake(id, [stake.journal for stake in seen.called])
     return True
 
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from sojourn.agent.rules import Window
 from sojourn.core.brief import Content
 from sojourn.core.contracts import Receipt, RecordReceipts, RecordTask
 from sojourn.core.errors import Refused
@@ -13,8 +12,8 @@ from sojourn.journal.descendants import effects_of_subagent
 from sojourn.journal.threads import Threads
 
 from . import arrivals
-from .approvals import ToolCall
-from .content import fitted, fitted_message
+from .calls import ToolCall
+from .content import fitted, fitted_message, window_of
 from .deployment import Deployment
 from .file_limits import FileLimits
 from .hooks import Hooks, is_notified
@@ -56,7 +55,7 @@ async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> 
         return await arrivals.with_result(deployment, writer, event)
     agent = deployment.app.agents.get(writer.view.boundary.agent)
     if isinstance(event, Returned):
-        most = (agent.window if agent else Window()).max_result_bytes
+        most = window_of(agent).max_result_bytes
         call = ToolCall.named(writer.view, writer.slot.journal.run, event.call)
         content = await fitted(writer, call.noting_edit(noting_rollback(writer.view, event, event.content), most), most)
         return event.model_copy(update={"content": content, "edited": call.arguments if call.editor else None})

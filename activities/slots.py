@@ -12,7 +12,7 @@ from sojourn.core.events import Event
 from sojourn.core.pools import PoolId
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
-from sojourn.journal.cards import Cards
+from sojourn.journal.cards import LATE_WRITE_SECONDS, Cards
 from sojourn.journal.journal import DRAFT, Draft, Journal, new_blob
 from sojourn.store import Store
 
@@ -26,8 +26,6 @@ DECLINED = "declined"
 """The claim of an attempt that Temporal had given up on before its worker could begin it."""
 SHARED = -1
 """In place of the position of the entry that cites a file."""
-SLOW_SECONDS = 1
-"""An erasure sweeps again after this long, so only an activity that took longer can have written behind it."""
 
 
 class NotReady(Exception):
@@ -134,7 +132,7 @@ class SlotWriter:
 
     @property
     def is_slow(self) -> bool:
-        return self._age() > SLOW_SECONDS
+        return self._age() > LATE_WRITE_SECONDS
 
     @property
     def may_be_late(self) -> bool:
@@ -188,7 +186,7 @@ class SlotWriter:
         return entry or await self.journal.read(position)
 
     async def _refuse_if_erased(self) -> None:
-        if self.is_slow and (card := await Cards(self._store).get(self.slot.journal)) and card.erased_at:
+        if self.is_slow and await Cards(self._store).is_erased(self.slot.journal):
             raise Fatal(f"Session {self.slot.journal.session} has been erased.")
 
 

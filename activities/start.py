@@ -194,7 +194,7 @@ async def _source(store: Store, origin: Origin, task: OpenTask) -> View:
 
 
 async def _refuse_if_erased(store: Store, origin: Origin, task: OpenTask) -> None:
-    if (card := await Cards(store).get(origin.journal)) and card.erased_at:
+    if await Cards(store).is_erased(origin.journal):
         kind = NotReady if task.input.event else Refused  # A thread's next try starts afresh.
         raise kind(f"Session {origin.journal.session} was erased before this one could begin from it.") from None
 
@@ -202,7 +202,7 @@ async def _refuse_if_erased(store: Store, origin: Origin, task: OpenTask) -> Non
 async def _shared(journal: Journal, started: Started, copied_from: View) -> Started:
     """An erasure marks the card and then releases; this holds and then reads the card. So one sees the other."""
     started = await journal.inheritance.share(started, copied_from.entries[0].inherited)
-    if (card := await Cards(journal.store).get(journal.name)) and card.erased_at:
+    if await Cards(journal.store).is_erased(journal.name):
         await journal.inheritance.release()
         raise Fatal(f"Session {journal.name.session} has been erased.")
     return started

@@ -34,8 +34,8 @@ from sojourn.core.window.view import View, freshness
 from sojourn.core.wire import Json, explain
 from sojourn.core.workspace import Changes
 
-from .approvals import CallChecker, ToolCall, gate_for
-from .content import Redactor
+from .approvals import CallChecker, gate_for
+from .calls import ToolCall
 from .deployed_tools import DeployedTools, outdated_tools
 from .deployment import Deployment
 from .fallback import choose
@@ -44,6 +44,7 @@ from .fullness import due_for_compaction
 from .hooks import Hooks
 from .model_request import Prompt, Response, ask_model, failed, fill_or_seal, reservation_for
 from .outputs import output_in
+from .redaction import Redactor
 from .slots import NotReady, SlotWriter
 from .workspaces.preparation import SetupFailed, catch_up
 

@@ -1,6 +1,7 @@
 """One attempt at one tool call."""
 
 import asyncio
+import logging
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -32,16 +33,20 @@ from sojourn.core.window import prompts
 from sojourn.snapshots import OverLimit
 
 from . import launches, telemetry
-from .approvals import CallChecker, ToolCall, gate_for
+from .approvals import CallChecker, gate_for
 from .built_ins import BuiltInContext, Outcome
-from .content import Redactor, fitted, logger
+from .calls import ToolCall
+from .content import fitted
 from .deployed_tools import DeployedTools
 from .deployment import Deployment
 from .file_limits import FileLimits
 from .heartbeats import blaming
+from .redaction import Redactor
 from .slots import DECLINED, SEALED, NotReady, SlotWriter
 from .workspaces.handle import OpenWorkspace, opened_if_any
 from .workspaces.tools import Bash, CutShort, WorkspaceTool
+
+logger = logging.getLogger("sojourn.session")
 
 
 async def call_tool(deployment: Deployment, writer: SlotWriter, task: ToolTask) -> ToolOutcome:

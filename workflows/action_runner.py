@@ -44,7 +44,7 @@ _CAUSES: dict[str | None, Literal["not_ready", "store_down", "fatal"]] = {
 
 
 class ActionRunner:
-    """The order in which its waits begin and end decides the order of commands, which a replay has to repeat."""
+    """Do not reorder its waits: their order fixes that of the commands, which a replay has to repeat."""
 
     def __init__(self, observe: Callable[[], State], follow: Callable[[Lane], Coroutine[Any, Any, None]]) -> None:
         self._observe, self._follow = observe, follow
@@ -76,7 +76,7 @@ class ActionRunner:
         return None
 
     def watch(self) -> None:
-        """Observe once in each of the SDK's passes over the waits, for all that begin later than this task does."""
+        """Refresh the state once in each of the SDK's passes over the wait conditions, so that later ones need not."""
         self._spawn(workflow.wait_condition(lambda: self._holds(actions.nothing)))
 
     def start(self, lane: Lane) -> asyncio.Task[None]:

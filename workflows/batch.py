@@ -17,7 +17,7 @@ from sojourn.core.operations import Stop
 from sojourn.core.visibility import SCHEDULED_AT
 from sojourn.core.wire import parse
 
-from .session import NOTHING, one_argument, read
+from .payloads import NOTHING, json_argument, one_argument
 
 SILENCE = timedelta(seconds=12)
 """A batch can wait for days on one session, so its activity beats seldom."""
@@ -32,7 +32,7 @@ class BatchWorkflow:
     @one_argument
     def stop(self, payload: RawValue = NOTHING, *extra: object) -> None:
         with suppress(Refused):
-            self._stop = self._stop or parse(Stop, read(payload, extra))
+            self._stop = self._stop or parse(Stop, json_argument(payload, extra))
 
     @workflow.run
     async def run(self, payload: RawValue) -> None:

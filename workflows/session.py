@@ -1,9 +1,7 @@
 """`AgentSession`: one run of a session's workflow. It carries out what the state machine says is due."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -21,32 +19,10 @@ from sojourn.core.session.actions import Lane
 from sojourn.core.session.state import Continuation, Run, State
 from sojourn.core.session.status import status_of
 from sojourn.core.visibility import SCHEDULED_AT
-from sojourn.core.wire import Model, Wire, parse
+from sojourn.core.wire import Model, parse
 
 from .action_runner import ActionRunner
-
-Function = TypeVar("Function", bound=Callable[..., object])
-
-NOTHING = contracts.pack(Wire())
-
-
-def one_argument(function: Function) -> Function:
-    """Hide `*extra` from the SDK, which hands over a raw payload only if the arguments match in number."""
-    signature = inspect.signature(function)
-    itself, payload, _ = signature.parameters.values()
-    function.__dict__["__signature__"] = signature.replace(
-        parameters=[itself.replace(annotation=itself.empty), payload]
-    )
-    return function
-
-
-def read(payload: RawValue, extra: tuple[object, ...]) -> object:
-    """The one JSON argument. No argument is an empty object, and anything unreadable is None."""
-    with suppress(Exception):
-        if not extra:
-            value = workflow.payload_converter().from_payload(payload.payload)
-            return {} if value is None else value
-    return None
+from .payloads import NOTHING, json_argument, one_argument
 
 
 class Handlers:
@@ -81,12 +57,16 @@ def _add_operation(kind: type[Operation]) -> None:
     @workflow.signal(name=kind.name, description=kind.__doc__)
     @one_argument
     def signal(self: Handlers, payload: RawValue = NOTHING, *extra: object) -> None:
-        operations.take_signal(self._current(), kind, read(payload, extra))
+        operations.take_signal(self._current(), kind, json_argument(payload, extra))
 
     @workflow.update(name=kind.name, description=kind.__doc__)
     @one_argument
     def update(self: Handlers, payload: RawValue = NOTHING, *extra: object) -> RawValue:
-        state, operation, sent = self._current(), parse(kind, read(payload, extra)), workflow.current_update_info()
+        state, operation, sent = (
+            self._current(),
+            parse(kind, json_argument(payload, extra)),
+            workflow.current_update_info(),
+        )
         operations.apply(state, sent_as(operation, sent.id) if sent and not state.run.format_1 else operation)
         return contracts.pack_in_full(status_of(self._state).abridged())
 
@@ -94,7 +74,7 @@ def _add_operation(kind: type[Operation]) -> None:
     @one_argument
     def validate(self: Handlers, payload: RawValue = NOTHING, *extra: object) -> None:
         try:
-            operations.check_update(self._observe(), kind, read(payload, extra))
+            operations.check_update(self._observe(), kind, json_argument(payload, extra))
         except Refused as problem:
             raise ApplicationError(str(problem), type=Refused.__name__) from None
 
@@ -107,7 +87,7 @@ def _add_own_signal(name: str, kind: type[Model], take: Callable[[State, Model],
     @one_argument
     def signal(self: Handlers, payload: RawValue = NOTHING, *extra: object) -> None:
         with suppress(Refused):
-            take(self._current(), parse(kind, read(payload, extra)))
+            take(self._current(), parse(kind, json_argument(payload, extra)))
 
     setattr(Handlers, name, signal)
 
@@ -127,7 +107,7 @@ class AgentSession(Handlers):
     @one_argument
     def __init__(self, payload: RawValue = NOTHING, *extra: object) -> None:
         info = self._info = workflow.info()
-        given = read(payload, extra)
+        given = json_argument(payload, extra)
         run = Run(workflow.now(), lambda: workflow.random().random(), format_1=True)
         if info.continued_run_id and isinstance(given, dict) and "continues" in given:
             self._state = State.resumed(contracts.unpack(Continuation, payload).continues, run)

@@ -18,7 +18,7 @@ from sojourn.core.text import head, to_json
 from sojourn.core.window.messages import FILE_ID, file_id
 from sojourn.journal import outline
 from sojourn.journal.items import Item, item_in
-from sojourn.journal.journal import READ_AHEAD, Journal
+from sojourn.journal.journal import Journal
 from sojourn.journal.sources import sources_of
 
 from . import BuiltInContext, Outcome, built_in
@@ -49,10 +49,9 @@ async def _items(context: BuiltInContext, words: list[str]) -> AsyncIterator[Ite
 
 async def _backwards(journal: Journal, stop: int, words: list[str]) -> AsyncIterator[Item]:
     positions = (await outline.candidates(journal, stop, words))[::-1]
-    for first in range(0, len(positions), READ_AHEAD):
-        for entry in await journal.find_all(positions[first : first + READ_AHEAD]):
-            if entry and (item := item_in(entry, journal)):
-                yield item
+    async for entry in journal.written(positions):
+        if item := item_in(entry, journal):
+            yield item
 
 
 async def find(context: BuiltInContext, call_id: str) -> tuple[Item, Content]:

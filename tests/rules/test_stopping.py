@@ -186,7 +186,7 @@ def test_a_cancel_that_comes_as_a_run_ends_is_not_lost_with_it(virtual, desk):
     session.pending()
     virtual.sleep(20)
     state = session.workflow.state
-    state.run.rolling_over, state.run.stage = True, "draining"
+    state.run.new_run_decided, state.run.stage = True, "draining"
     assert machine.next_action(state, "session") is None
     state.run.cancel_requested = True
     machine.finish(state, "session", machine.next_action(state, "session"))

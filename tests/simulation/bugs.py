@@ -66,7 +66,9 @@ BUGS = {
         "no message lost",
         1,
     ),
-    "a late message does not reopen": Bug(closing._recalled, "bool(state.people.unseen)", "False", "says why", 39),
+    "a late message does not reopen": Bug(
+        closing._has_late_message, "bool(state.people.unseen)", "False", "says why", 39
+    ),
     "a repeated message is taken": Bug(operations.remember, "return False", "pass", "no message twice", 1),
     "a read overtakes a write": Bug(calls._holds_back, "_overlaps(earlier) and ", "", "calls in order", 1),
     "a lost call is said not to have run": Bug(calls.abandon, "if call.maybe_ran", "if False", "tells the truth", 65),
@@ -109,5 +111,5 @@ BUGS = {
     "a turn is called only once": Bug(
         line._sweep, "for stake in seen.called]", "for stake in ()]", "goes on by itself", 483
     ),
-    "a stop waits for a damaged journal": Bug(jobs._pause, "+= urgent", "+= 0", "a stop stops", 2),
+    "a stop waits for a damaged journal": Bug(jobs._back_off, "+= urgent", "+= 0", "a stop stops", 2),
 }

@@ -14,7 +14,7 @@ class Keeper:
         await RUNNING.get()[0].point()
         return self._temporal.workflows[session.session].open
 
-    async def call(self, session):
+    async def wake(self, session):
         is_open = await self.is_open(session)
         self._temporal.workflows[session.session].signal(TURN, session.model_dump())
         return is_open

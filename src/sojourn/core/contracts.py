@@ -190,10 +190,14 @@ class Final(Wire):
     review: Gate | None = None
 
 
+RejectionCause = Literal["output", "blocked", "empty"]
+"""Each is also the topic of the notice that sends the reply back."""
+
+
 class Rejection(Wire):
     """Why a reply may not end the turn."""
 
-    cause: Literal["output", "blocked", "empty"]
+    cause: RejectionCause
     detail: str
 
 

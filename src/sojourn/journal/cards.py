@@ -19,6 +19,8 @@ from sojourn.store import Store, segment
 PAGE = 200
 UNORDERED_CARDS = 2
 """So few of one id are read sooner than their order is."""
+LATE_WRITE_SECONDS = 1
+"""An erasure deletes once more this long after its tombstone, so only a slower activity can write behind it."""
 
 
 class Counts(Wire):
@@ -139,6 +141,9 @@ class Cards:
 
     async def get(self, journal: JournalId) -> Card | None:
         return await self._read(_key(journal))
+
+    async def is_erased(self, journal: JournalId) -> bool:
+        return bool((card := await self.get(journal)) and card.erased_at)
 
     async def at(self, session_segment: str, run: str) -> Card | None:
         """For a reader who has the session's id only as the store spells it."""

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import secrets
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import UTC, datetime
 
 from sojourn.core.brief import Content
@@ -72,6 +72,12 @@ class Journal:
 
     async def find_all(self, positions: Iterable[int]) -> list[Entry | None]:
         return await asyncio.gather(*map(self.find, positions))
+
+    async def written(self, positions: Sequence[int]) -> AsyncIterator[Entry]:
+        """Those of the entries that are there, in the order given."""
+        for first in range(0, len(positions), READ_AHEAD):
+            for entry in filter(None, await self.find_all(positions[first : first + READ_AHEAD])):
+                yield entry
 
     async def scan(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Entry]:
         """The entries in order, up to `stop` or the first that is not yet written."""

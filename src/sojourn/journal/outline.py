@@ -85,7 +85,7 @@ async def extend(journal: Journal, stop: int, at_hand: Mapping[int, Entry]) -> N
             span, data = range(row.pop().start, span.stop), earlier + data
         await store.put(_key(journal, span), data)
         # An erasure marks the card and then deletes; this writes and then reads the card. So one sees the other.
-        if (card := await Cards(store).get(journal.name)) and card.erased_at:
+        if await Cards(store).is_erased(journal.name):
             await store.delete(_folder(journal))
             return
         row.append(span)

@@ -20,7 +20,7 @@ async def sources_of(store: Store, view: View) -> AsyncIterator[Source]:
 
 
 async def _behind(store: Store, listed: list[Source]) -> list[Source]:
-    """As the oldest start that can still be read has them."""
+    """The earlier sources, from the oldest listed journal that can still be read."""
     for erased, source in enumerate(reversed(listed)):
         with suppress(Unreadable):
             return (await Journal(store, source.journal).view(0, 1)).opening.brief.sources[erased:]

@@ -23,9 +23,8 @@ _BLOB_NAME = re.compile(r"(?:blobs|temporary)/[0-9a-f]{64}")
 
 async def entries(journal: Journal, start: int = 0) -> AsyncIterator[Entry]:
     """Unlike `Journal.scan`, this goes on past an entry that is still in flight."""
-    for batch in await _batches(journal, start):
-        for entry in filter(None, await journal.find_all(batch)):
-            yield entry
+    async for entry in journal.written(await positions(journal, start)):
+        yield entry
 
 
 async def readable(journal: Journal, written: list[int]) -> AsyncIterator[list[Entry]]:
@@ -41,11 +40,10 @@ async def readable(journal: Journal, written: list[int]) -> AsyncIterator[list[E
 
 
 async def latest(journal: Journal, settled: int, count: int | None = LATEST_ENTRIES) -> AsyncIterator[Entry]:
-    """About `count`, or all, newest first. The journal is known to have `settled` entries, and may have more."""
+    """The last `count`, or all, newest first. The journal is known to have `settled` entries, and may have more."""
     end = max(await positions(journal, settled), default=settled - 1)
-    for newest in range(end, -1 if count is None else max(end - count, -1), -READ_AHEAD):
-        for entry in filter(None, await journal.find_all(range(newest, max(newest - READ_AHEAD, -1), -1))):
-            yield entry
+    async for entry in journal.written(range(end, -1 if count is None else max(end - count, -1), -1)):
+        yield entry
 
 
 async def inspect_entries(journal: Journal) -> list[StoredEntry]:
@@ -115,8 +113,8 @@ async def _with_bodies(journal: Journal, batch: list[int]) -> dict[int, bytes]:
     }
 
 
-async def _batches(journal: Journal, start: int = 0) -> list[list[int]]:
-    written = await positions(journal, start)
+async def _batches(journal: Journal) -> list[list[int]]:
+    written = await positions(journal)
     return [written[first : first + READ_AHEAD] for first in range(0, len(written), READ_AHEAD)]
 
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from sojourn.activities.content import Redactor
+from sojourn.activities.redaction import Redactor
 from sojourn.agent import calling, checks
 from sojourn.agent.agent import Agent
 from sojourn.agent.app import App

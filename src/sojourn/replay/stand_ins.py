@@ -7,8 +7,8 @@ from dataclasses import replace
 from secrets import token_hex
 from typing import Any, NoReturn
 
-from sojourn.activities.content import Redactor
 from sojourn.activities.deployment import Deployment
+from sojourn.activities.redaction import Redactor
 from sojourn.activities.usage_writer import UsageWriter
 from sojourn.agent.agent import Agent
 from sojourn.agent.app import App

@@ -7,10 +7,11 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from sojourn.agent.agent import Agent
 from sojourn.core import events
+from sojourn.core.contracts import RejectionCause
 from sojourn.core.entries import Entry
 from sojourn.core.status import Status
 from sojourn.core.wire import Wire
@@ -19,9 +20,6 @@ from sojourn.sessions.backend import Backend
 from sojourn.sessions.thread import Thread
 from sojourn.sessions.timeline import item_of
 from sojourn.sessions.updates import Update
-
-_REJECTIONS = ("blocked", "output", "empty")
-"""The topics of the notices that send a final reply back."""
 
 
 class ChatStatus(Wire):
@@ -132,7 +130,7 @@ class Conversation:
         match later:
             case events.Decided(about="review") if not later.leaves_open:
                 return later.ruling == "approved"
-            case events.Notice(topic=topic) if topic in _REJECTIONS:
+            case events.Notice(topic=topic) if topic in get_args(RejectionCause):
                 return False
             case events.Replied():
                 return not self.is_reviewed

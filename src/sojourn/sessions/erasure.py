@@ -14,7 +14,7 @@ from sojourn.core.entries import Unreadable
 from sojourn.core.errors import Refused
 from sojourn.core.wire import Name, Wire, parse
 from sojourn.journal import stored
-from sojourn.journal.cards import Card, Counts
+from sojourn.journal.cards import LATE_WRITE_SECONDS, Card, Counts
 from sojourn.journal.counts import recounted
 from sojourn.sessions.audit import anchor_in_temporal
 from sojourn.sessions.backend import Backend, Run
@@ -25,8 +25,6 @@ from sojourn.usage.ledger import Ledger
 
 DELETION_SECONDS = 10
 """How long to wait for Temporal, which deletes in the background. An embedded server stops when its users do."""
-LATE_WRITE_SECONDS = 1
-"""How long a write that began before the tombstone is given to land, before the content is deleted once more."""
 
 
 class _Actor(Wire):

@@ -77,9 +77,8 @@ class Thread:
         for part in self.earlier:
             offset, end = part.positions.start, part.positions.stop
             wanted = range(max(start, offset) - offset, (end if stop is None else min(stop, end)) - offset)
-            for batch in range(0, len(wanted), READ_AHEAD):
-                for entry in filter(None, await part.journal.find_all(wanted[batch : batch + READ_AHEAD])):
-                    yield offset, entry
+            async for entry in part.journal.written(wanted):
+                yield offset, entry
         position, count = max(0, start - self.offset), 1 if stop is None else READ_AHEAD
         while stop is None or self.offset + position < stop:
             # With no `stop`, it reads further ahead only as it finds more, so that a poll costs one read.

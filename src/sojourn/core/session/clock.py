@@ -45,7 +45,7 @@ def cancelled(state: State) -> bool:
 
 
 def _deadline(state: State) -> datetime | None:
-    """While reaching it would change something."""
+    """None if reaching it would change nothing."""
     asking = requests.asking_for_more(state) and not state.closing.ending
     return state.deadline if _can_be_hurried(state) and not asking else None
 

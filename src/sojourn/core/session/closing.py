@@ -16,18 +16,18 @@ def next_for_session(state: State) -> Action | None:
         return status.publish(state) if status.is_stale(state) else None
     if run.stage == "working":
         return RunLanes(["work"], partial(setattr, run, "stage", "draining"))
-    if _wanted_at_once(state):
-        return Transition(partial(_reopen, state))
+    if _late_message_is_recorded(state):
+        return Transition(partial(_cancel_close, state))
     if not _settled(state):
-        return Wait(lambda: _settled(state) or _wanted_at_once(state))
+        return Wait(lambda: _settled(state) or _late_message_is_recorded(state))
     if family.needs_attention(state):
         return Transition(partial(setattr, run, "stage", "working"))
     if ending is None:  # The next run would know nothing of a cancel.
         return Transition(partial(clock.tick, state)) if clock.cancelled(state) and not run.format_1 else None
     if run.stage == "draining":
         return Transition(partial(_wind_up, state))
-    if _recalled(state):
-        return Transition(partial(_reopen, state))
+    if _has_late_message(state):
+        return Transition(partial(_cancel_close, state))
     if ending.reason in FINISHED and state.people.unseen and not (run.broken or run.format_1):
         return Transition(partial(_stop_instead, state))
     if state.session.profile and not (run.broken or _is_recorded(state, ending)):
@@ -78,17 +78,17 @@ def _stop_instead(state: State) -> None:
     state.closing.ending = Ending(reason="stopped", detail="Stopped before it could answer its last message.")
 
 
-def _recalled(state: State) -> bool:
+def _has_late_message(state: State) -> bool:
     """Whether a message came just in time for a finished session to go on."""
     return bool(state.people.unseen) and state.closing.may_reopen and not state.run.broken
 
 
-def _wanted_at_once(state: State) -> bool:
+def _late_message_is_recorded(state: State) -> bool:
     """Under a stream of messages, the journal would never have them all."""
-    return _recalled(state) and pacing.messages_recorded(state) > 0 and not state.run.format_1
+    return _has_late_message(state) and pacing.messages_recorded(state) > 0 and not state.run.format_1
 
 
-def _reopen(state: State) -> None:
+def _cancel_close(state: State) -> None:
     run = state.run
     if run.closed_as:  # Closing deleted the scratch results, so the window cannot go on as it is.
         state.window.reopen = state.window.reopen or Reopening()

@@ -125,13 +125,13 @@ def next_for_family(state: State) -> Action:
             sending = [] if state.run.format_1 else [successor.sending]
             return replace(_send(successor), if_closed=partial(_take_back, state, sending))
         return Wait(lambda: successor.relays, then=lambda: setattr(successor, "sending", successor.relays.pop(0)))
-    if parent and not pacing.interrupted(state):
-        return _poll(state, parent, lambda: pacing.interrupted(state) or doubts_cancel(state), take)
+    if parent and not pacing.run_is_ending(state):
+        return _poll(state, parent, lambda: pacing.run_is_ending(state) or doubts_cancel(state), take)
     return Wait(
         lambda: (
             doubts_cancel(state)
             or (state.run.successor and state.run.successor.run)
-            or (state.family.parent_link and not pacing.interrupted(state))
+            or (state.family.parent_link and not pacing.run_is_ending(state))
         )
     )
 

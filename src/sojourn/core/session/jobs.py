@@ -37,7 +37,7 @@ def begin(state: State, lane: Lane, action: RunActivity[Any, Any]) -> None:
     run, task = state.run, action.task
     if lane in run.jobs:
         return
-    run.rolling_over = pacing.due_for_new_run(state)
+    run.new_run_decided = pacing.due_for_new_run(state)
     run.jobs[lane] = Job(action)
     if isinstance(task, Task) and not isinstance(task, NotifyTask):
         state.journal.chain.take(len(task.events) if isinstance(task, RecordTask) else 1)
@@ -59,7 +59,7 @@ def next_try(state: State, lane: Lane) -> Action:
             state.retry.fault = None
         # An outage uses up none of a hook's tries, unless the session has to close.
         if state.urgent or not (job.store_down and isinstance(job.action.task, NotifyTask)):
-            _go_on(state, lane, "not_begun")
+            _seal_or_give_up(state, lane, "not_begun")
 
     return Wait(cut_short, job.retry_at, "try another worker", try_again)
 
@@ -74,12 +74,12 @@ def finish(state: State, lane: Lane, outcome: Wire | Failed) -> None:
         action.then(outcome)
     elif outcome.cause == "lost" and (action.is_attempt or action.otherwise or action.cancel_if()):
         stopped = isinstance(action.task, ToolTask) and state.closing.ending and not state.run.format_1
-        _go_on(state, lane, "stopped" if stopped else "lost")
+        _seal_or_give_up(state, lane, "stopped" if stopped else "lost")
     else:
-        _pause(state, lane, outcome)
+        _back_off(state, lane, outcome)
 
 
-def _go_on(state: State, lane: Lane, seal: str) -> None:
+def _seal_or_give_up(state: State, lane: Lane, seal: str) -> None:
     job = state.run.jobs[lane]
     if (action := job.action).is_attempt:
         sealing = action.task.model_copy(update={"seal": seal})
@@ -96,21 +96,14 @@ def only_to_close(opening: RunActivity[OpenTask, Out]) -> RunActivity[OpenTask, 
     return replace(opening, task=task, label="open, to close", cancel_if=nothing, otherwise=nothing)
 
 
-def _pause(state: State, lane: Lane, failed: Failed) -> None:
-    """Show the cause, and wait before asking again. Or find that the journal is past writing."""
-    run, job, urgent, counted = state.run, state.run.jobs[lane], state.urgent, "session" if state.run.format_1 else lane
+def _back_off(state: State, lane: Lane, failed: Failed) -> None:
+    """Show the cause, and wait before asking again, unless the journal is past writing."""
+    run, job, urgent = state.run, state.run.jobs[lane], state.urgent
+    counted = "session" if run.format_1 else lane
     job.failures, job.store_down = job.failures + 1, failed.cause == "store_down" and not run.format_1
     run.not_ready += failed.cause != "store_down"
     run.last_tries[counted] += urgent
-    if failed.cause == "fatal" and isinstance(task := job.action.task, OpenTask) and task.seal:
-        run.broken = True
-    elif failed.cause == "fatal" or (state.session.profile is None and run.not_ready >= TRIES_TO_OPEN):
-        run.broken, state.closing.ending = True, None
-        state.end("error", failed.detail)
-    elif (ending := state.closing.ending) and run.last_tries[counted] >= TRIES_TO_CLOSE and not run.broken:
-        run.broken = True
-        if run.closed_as != ending.reason or run.format_1:
-            ending.detail = f"{ending.detail or ''} Its journal has no close: {failed.detail}".strip()
+    _note_if_journal_is_lost(state, job, failed, run.last_tries[counted])
     if run.broken:
         return _give_up(state, lane)
     failures, longest = run.not_ready, LONGEST_WAIT
@@ -119,6 +112,19 @@ def _pause(state: State, lane: Lane, failed: Failed) -> None:
     state.retry.fault = failed.detail
     job.retry_at = run.now + backoff(failures, run.random(), URGENT_WAIT if urgent else longest)
     return None
+
+
+def _note_if_journal_is_lost(state: State, job: Job, failed: Failed, last_tries: int) -> None:
+    run = state.run
+    if failed.cause == "fatal" and isinstance(task := job.action.task, OpenTask) and task.seal:
+        run.broken = True
+    elif failed.cause == "fatal" or (state.session.profile is None and run.not_ready >= TRIES_TO_OPEN):
+        run.broken, state.closing.ending = True, None
+        state.end("error", failed.detail)
+    elif (ending := state.closing.ending) and last_tries >= TRIES_TO_CLOSE and not run.broken:
+        run.broken = True
+        if run.closed_as != ending.reason or run.format_1:
+            ending.detail = f"{ending.detail or ''} Its journal has no close: {failed.detail}".strip()
 
 
 def _give_up(state: State, lane: Lane) -> None:

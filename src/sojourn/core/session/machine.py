@@ -41,7 +41,7 @@ async def follow(lane: Lane, current: Callable[[], State], carry_out: Callable[[
         finish(current(), lane, action, outcome)
 
 
-def next_action(state: State, lane: Lane = "work") -> Action | None:
+def next_action(state: State, lane: Lane) -> Action | None:
     """What is due, or None if the lane has come to its end. It changes nothing."""
     if lane in state.run.jobs:
         return jobs.next_try(state, lane)
@@ -83,7 +83,7 @@ def new_session(id: JournalId, given: object, run: Run, started_at: datetime, sc
     blank = Carried(id=id, agent=agent, started_at=started_at, root=id.session, chain=Chain(head=id.run))
     state = State.resumed(blank, run)
     try:
-        _take_input(state, _told_its_time(parse(SessionInput, given), scheduled_at))
+        _take_input(state, _with_scheduled_time(parse(SessionInput, given), scheduled_at))
     except Refused as problem:
         state.end("error", f"Bad input: {problem}")
     return state
@@ -104,8 +104,8 @@ def _take_input(state: State, given: SessionInput) -> None:
         state.family.place, state.family.in_batch = origin.place, origin.in_batch
 
 
-def _told_its_time(given: SessionInput, scheduled_at: datetime | None) -> SessionInput:
-    """A firing may be late, so the clock would not do."""
+def _with_scheduled_time(given: SessionInput, scheduled_at: datetime | None) -> SessionInput:
+    """A firing may start late, so the time now would be the wrong fact."""
     if scheduled_at is None:
         return given
     facts = (given.facts or {}) | {"scheduled_at": scheduled_at.isoformat(timespec="seconds")}

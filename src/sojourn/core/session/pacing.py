@@ -35,7 +35,7 @@ def flooded(state: State) -> bool:
     """Whether the model is to be called before any more messages are recorded, since they may never stop coming."""
     if state.run.format_1 or state.people.unseen < MAX_QUEUED_MESSAGES or state.run.jobs.keys() - {"hooks"}:
         return False
-    if state.work.calls or state.people.requests or state.retry.not_before or _held(state) or interrupted(state):
+    if state.work.calls or state.people.requests or state.retry.not_before or _held(state) or run_is_ending(state):
         return False
     if state.queued:
         return False
@@ -55,12 +55,13 @@ def compacts_next(state: State) -> bool:
     return window.compact and bool(goes_on or window.forced_compactions or state.run.format_1)
 
 
-def interrupted(state: State) -> bool:
+def run_is_ending(state: State) -> bool:
     """Whether this run is to start no more work. `State` already holds all that the next would need."""
     return state.closing.ending is not None or due_for_new_run(state)
 
 
 def rolling_over(state: State) -> bool:
+    """Whether it ends to continue as new, and not to close."""
     return state.closing.ending is None and due_for_new_run(state)
 
 
@@ -68,8 +69,8 @@ def due_for_new_run(state: State) -> bool:
     run = state.run
     # A run can be cancelled only once, so a subagent that outlives a cancel makes way for a run that can be.
     used_up = run.cancel_requested and state.family.parent_link
-    if run.rolling_over or not (run.new_run_suggested or used_up) or state.session.input:
-        return run.rolling_over
+    if run.new_run_decided or not (run.new_run_suggested or used_up) or state.session.input:
+        return run.new_run_decided
     return overfull(state) or not _pinned(state)
 
 

@@ -30,7 +30,7 @@ def next_for_queue(state: State) -> Action:
     if standing.retry_at and not state.closing.ending:
         again = partial(setattr, standing, "retry_at", None)
         return Wait(
-            lambda: pacing.interrupted(state) or not standing.retry_at, standing.retry_at, "ask for room again", again
+            lambda: pacing.run_is_ending(state) or not standing.retry_at, standing.retry_at, "ask for room again", again
         )
     return _ask(state, standing)
 

@@ -278,13 +278,13 @@ class Run:
     jobs: dict[Lane, Job] = field(default_factory=dict)
     successor: Link | None = None
     published: Published | None = None
-    rolling_over: bool = False
+    new_run_decided: bool = False
     cancel_by_parent: bool | None = None
     """Once a detached subagent has found out."""
     ignored: int = 0
     late_operations: int = 0
     not_ready: int = 0
-    """How many times running a worker could not begin."""
+    """How many activities in a row a worker could not begin, other than for an outage of the store."""
     hook_failures: int = 0
     hook_retry_at: datetime | None = None
     hurried: bool = False

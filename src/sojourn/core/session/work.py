@@ -24,7 +24,7 @@ def next_for_work(state: State) -> Action | None:
         return RunLanes(range(len(work.calls)), partial(_end_step, state))
     if holdup := _holdup(state, lambda: pacing.may_start(state)):
         return holdup
-    if pacing.interrupted(state):
+    if pacing.run_is_ending(state):
         return None
     if state.retry.not_before:
         return _back_off(state)
@@ -67,7 +67,7 @@ def next_for_call(state: State, call: Call) -> Action | None:
         return family.start_successor(state, call, successor)
     if holdup := _holdup(state, lambda: call.done or rewinding() or calls.may_start(state, call)):
         return holdup
-    if pacing.interrupted(state):
+    if pacing.run_is_ending(state):
         return None
     if rewinding():
         return Transition(partial(calls.abandon, state, call, "The session was rewound first."))
@@ -96,8 +96,8 @@ def _time(state: State) -> str:
 
 def _holdup(state: State, ready: Condition) -> Action | None:
     """What comes before any work: a wait until it is ready, and then whatever the clock has yet to see to."""
-    if not (pacing.interrupted(state) or ready()):
-        return Wait(lambda: pacing.interrupted(state) or ready(), then=partial(clock.tick, state))
+    if not (pacing.run_is_ending(state) or ready()):
+        return Wait(lambda: pacing.run_is_ending(state) or ready(), then=partial(clock.tick, state))
     return Transition(partial(clock.tick, state)) if clock.overdue(state) else None
 
 
@@ -108,10 +108,10 @@ def _wait(
 
     def wake() -> None:
         clock.tick(state)  # After an outage, the deadline may have passed along with what was awaited.
-        if not pacing.interrupted(state):
+        if not pacing.run_is_ending(state):
             then()
 
-    return Wait(lambda: pacing.interrupted(state) or until(), latest, label, wake)
+    return Wait(lambda: pacing.run_is_ending(state) or until(), latest, label, wake)
 
 
 def _deadline(state: State) -> datetime | None:
