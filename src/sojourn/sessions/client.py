@@ -4,6 +4,7 @@ import builtins
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from os import PathLike
@@ -106,11 +107,11 @@ class Sessions:
     async def start(
         self, agent: str, message: str | Start, *, by: str | None = None, token: str | None = None, **options: Any
     ) -> str:
-        """Return the session's id. `options` are those of `Start`, and `token` is as in `operate`.
+        """Return the session's id. `options` are those of `Start`, or changes to one. `token` is as in `operate`.
 
         With `if_running` or `if_closed`, this is `deliver` of an event that will not come again.
         """
-        start = message if isinstance(message, Start) else Start(message, **options)
+        start = replace(message, **options) if isinstance(message, Start) else Start(message, **options)
         token = repeats.bound(token, agent, by, vars(start) | {"files": None}, files=start.files)
         if start.id is not None and not start.if_running == start.if_closed == "ignore":
             return (await self.deliver(agent, start, event_id=token or uuid.uuid4().hex, by=by)).session

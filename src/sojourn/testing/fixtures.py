@@ -34,9 +34,16 @@ def sojourn_client(sojourn_portal: "BlockingPortal") -> Iterator["Client"]:
 
 
 @pytest.fixture
-def stage(sojourn_portal: "BlockingPortal", sojourn_client: "Client", tmp_path: Path) -> Iterator["Stage"]:
+def stage(
+    sojourn_portal: "BlockingPortal", sojourn_client: "Client", tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> Iterator["Stage"]:
     """Runs sessions on a real Temporal server: `stage.start(agent, "message")`."""
     from sojourn.testing.stage import Stage
 
     with Stage(sojourn_portal, sojourn_client, tmp_path / "store") as stage:
+        # Or `Sessions.connect`, in the code under test, would reach whatever the developer's shell names.
+        monkeypatch.setenv("TEMPORAL_ADDRESS", sojourn_client.service_client.config.target_host)
+        monkeypatch.setenv("TEMPORAL_NAMESPACE", sojourn_client.namespace)
+        monkeypatch.setenv("SOJOURN_STORE", stage.sessions.store.location)
+        monkeypatch.setenv("SOJOURN_TASK_QUEUE", stage.sessions.task_queue)
         yield stage

@@ -171,7 +171,7 @@ class ScriptedModel:
         try:
             reply, fault = self._choose(prompt)
             return replace(self._deliver(reply, fault, prompt, prefixes), gate=reply.gate)
-        except Exception as error:
+        except BaseException as error:  # pytest.fail raises no Exception.
             # Anything that looked like an outage would be retried, and the test would hang.
             logger.exception("The script failed at position %d", prompt.position)
             return wire.refusal(Fault(400, message=f"The script failed on {prompt!r}: {error!r}"))

@@ -88,7 +88,15 @@ class Stage:
         """Wait for anything async, such as a method of `self.sessions`."""
 
         async def bounded() -> T:
-            return await asyncio.wait_for(work, self.patience)
+            try:
+                async with asyncio.timeout(self.patience) as timer:
+                    return await work
+            except TimeoutError as error:
+                if timer.expired():
+                    error.add_note(
+                        f"It took over stage.patience, {self.patience:g} s. Does a session wait for a person?"
+                    )
+                raise
 
         return self._portal.call(bounded)
 
@@ -98,6 +106,7 @@ class StagedSession:
 
     def __init__(self, stage: Stage, session_id: str) -> None:
         self.id, self._run, self._sessions = session_id, stage.run, stage.sessions
+        self._completed: set[str] = set()
 
     def status(self) -> Status:
         return self._run(self._sessions.status(self.id))
@@ -107,6 +116,10 @@ class StagedSession:
         latest: list[Status] = []
 
         async def watch() -> Status | None:
+            if await self._sessions.is_elsewhere(self.id):
+                raise AssertionError(
+                    f"Session {self.id} is another test's. Give each test ids and event ids of its own."
+                )
             async for status in self._sessions.changes(self.id):
                 latest[:] = [status]
                 if condition(status):
@@ -118,7 +131,10 @@ class StagedSession:
         except TimeoutError:
             found = None
         if found is None:
-            raise AssertionError(f"The session never got there. It stands at: {latest and latest[0]!r}")
+            below = self._run(self._sessions.subagents(self.id)).open if latest else []
+            stands = [f"The session never got there. It stands at: {latest and latest[0]!r}"]
+            stands += [f"Its subagent, stage.session({each.status.id!r}), stands at: {each.status!r}" for each in below]
+            raise AssertionError("\n".join(stands))
         return found
 
     def result(self) -> Status:
@@ -128,7 +144,11 @@ class StagedSession:
 
     def pending(self, count: int = 1) -> list[Pending]:
         """Wait until exactly that many requests are open."""
-        return self.until(lambda status: len(status.pending) == count).pending
+
+        def still_open(status: Status) -> list[Pending]:
+            return [request for request in status.pending if request.id not in self._completed]
+
+        return still_open(self.until(lambda status: len(still_open(status)) == count))
 
     def idle(self, *, turns: int = 1) -> Status:
         """Wait until a session with `keep_open` has finished that many turns."""
@@ -181,6 +201,7 @@ class StagedSession:
             await completion.settle(self._sessions, await self._sessions.published(session), id, given)
 
         self._run(deliver())
+        self._completed.add(id)  # The status lists it until a worker has taken the result.
 
     def send(self, text: str, *, by: str = "test", **options: Any) -> None:
         self._run(self._sessions.send(self.id, text, by=by, **options))
