@@ -37,7 +37,8 @@ _REMEDIES = {
     407: "Check the workers' credentials for the proxy",
 }
 _AWS_REMEDIES = _REMEDIES | dict.fromkeys(
-    (401, 403), "Check the workers' AWS credentials and their access to the model"
+    (401, 403),
+    "Check the workers' AWS credentials and their access to the model (a changed credentials file needs a restart)",
 )
 _AWS_PASSING = ("ModelErrorException", "ServiceQuotaExceededException")
 """Worth another try, although their statuses, 424 and 400, don't say so."""

@@ -13,13 +13,14 @@ from temporalio.exceptions import ApplicationError
 
 from sojourn.agent import secrets
 from sojourn.core import contracts
-from sojourn.core.contracts import Activity, Attempt, Out, ToolTask
+from sojourn.core.contracts import Activity, Attempt, OpenTask, Out, ToolTask
 from sojourn.core.entries import Unreadable
 from sojourn.core.text import clip, fingerprint
 from sojourn.core.wire import Wire
 from sojourn.journal.journal import Journal
 from sojourn.store import Store, StoreUnavailable
 
+from . import telemetry
 from .batches import plan_batch, run_batch
 from .closing import clean_up, close_session
 from .compaction import summarise
@@ -99,6 +100,10 @@ async def run(
                 taking_back = deployment.in_background(writer.take_back(patient, failed=outcome is None))
                 await asyncio.wait([taking_back], timeout=TAKE_BACK_SECONDS)
     except Fatal as problem:
+        if isinstance(task, OpenTask):  # No entry will tell of it.
+            logger.warning("The session could not be opened. %s", problem)
+            agent = task.input.agent if task.input.agent in deployment.app.agents else "unknown"
+            telemetry.count_unrecorded_close(agent, "stopped" if task.seal else "error", opened=False)
         raise ApplicationError(clip(str(problem), 2_000), type=contracts.FATAL, non_retryable=True) from None
     except (NotReady, Unreadable, StoreUnavailable) as problem:
         logger.error("%s", problem)

@@ -9,6 +9,7 @@ from sojourn.journal.cards import Cards
 from sojourn.journal.journal import Journal
 from sojourn.store import Store
 
+from . import telemetry
 from .deployment import Deployment
 from .slots import SlotWriter
 
@@ -33,6 +34,8 @@ async def clean_up(deployment: Deployment, store: Store, task: CleanUpTask) -> W
     else:
         await _end(deployment, journal, datetime.now(UTC), task.stop_reason, None)
     if card:
+        if not card.closed_at:
+            telemetry.count_unrecorded_close(card.agent, task.stop_reason, opened=True)
         await deployment.usage.close_account(card)
     return Wire()
 

@@ -65,7 +65,7 @@ class FileLimits:
     def _of_one(cls, model: str, client: str) -> Self:
         most = 600 if facts_of(model).context_tokens >= 1_000_000 else 100
         if on_bedrock(model) or "Bedrock" in client:
-            return cls(model, most, 100, 25_000_000 - SETTINGS_BYTES)
+            return cls(model, most, 100, 20_000_000 - SETTINGS_BYTES)
         return cls(model, most, most, (30_000_000 if "Vertex" in client else 128_000_000) - SETTINGS_BYTES)
 
     async def objection(self, content: Content) -> str | None:

@@ -6,12 +6,15 @@ Every label has a bounded set of values. A span holds ids, names and counts, nev
 import logging
 from collections.abc import Awaitable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import get_args
 
 import anthropic
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from prometheus_client import Counter
 
+from sojourn.agent.agent import Agent
 from sojourn.agent.models import Model
 from sojourn.core.boundary import Boundary
 from sojourn.core.contracts import ModelTask
@@ -28,6 +31,8 @@ from sojourn.core.events import (
     Summarised,
 )
 from sojourn.core.limits import Spend
+from sojourn.core.requests import RequestKind
+from sojourn.core.status import StopReason
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json
 
@@ -49,6 +54,17 @@ SESSIONS_CLOSED = Counter("sojourn_sessions_closed", "Sessions closed.", ["agent
 _OUTCOMES = {429: "throttled", 503: "overloaded", 529: "overloaded"}
 _PROVIDERS = {"Bedrock": "aws.bedrock", "Vertex": "gcp.vertex_ai"}
 _tracer = trace.get_tracer("sojourn")
+_is_muted = ContextVar("is_muted", default=False)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """For a replay, which has its source's id and agent, and so would pass for it."""
+    before = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(before)
 
 
 @contextmanager
@@ -60,8 +76,31 @@ def _never_raising() -> Iterator[None]:
 
 
 @_never_raising()
+def start_at_zero(agent: Agent) -> None:
+    """Prometheus sees no increase in the event with which a series first appears."""
+    _count_spend(agent.name, Spend())
+    SESSIONS_STARTED.labels(agent.name)
+    for reason in get_args(StopReason):
+        SESSIONS_CLOSED.labels(agent.name, reason)
+    for kind in get_args(RequestKind):
+        REQUESTS_OPENED.labels(agent.name, kind)
+    for model in (*agent.models, *agent.judges):
+        for outcome in ("ok", "failed", *_OUTCOMES.values()):
+            MODEL_REQUESTS.labels(agent.name, model.name, outcome)
+
+
+@_never_raising()
+def count_unrecorded_close(agent: str, stop_reason: str | None, *, opened: bool) -> None:
+    if not _is_muted.get():
+        SESSIONS_STARTED.labels(agent).inc(not opened)
+        SESSIONS_CLOSED.labels(agent, stop_reason).inc()
+
+
+@_never_raising()
 def count_entry(event: Event, before: View) -> None:
     """Called where the entry is written, not where a retry finds it."""
+    if _is_muted.get():
+        return
     agent = event.agent if isinstance(event, Started) else before.opening.brief.boundary.agent
     match event:
         # Not the spend in a subagent's result, which its own session has counted.
@@ -88,6 +127,8 @@ def _count_spend(agent: str, spend: Spend) -> None:
 async def chat(
     agent: str, model: Model, client: object, task: ModelTask, max_tokens: int, streaming: Awaitable[Streamed]
 ) -> Streamed:
+    if _is_muted.get():
+        return await streaming
     provider = next((name for part, name in _PROVIDERS.items() if part in type(client).__name__), "anthropic")
     attributes = {
         "gen_ai.provider.name": provider,
@@ -96,15 +137,21 @@ async def chat(
         "sojourn.purpose": task.purpose,
     }
     with _span(task.slot.journal.session, agent, "chat", model.name, SpanKind.CLIENT, attributes) as span:
-        message, error = await streaming
-        with _never_raising():
-            status = status_of(error) if isinstance(error, anthropic.APIStatusError) else 0
-            MODEL_REQUESTS.labels(agent, model.name, _OUTCOMES.get(status, "failed") if error else "ok").inc()
-            if message and span.is_recording():
-                span.set_attributes(_of_reply(model, message))
-            if error:
-                _fail(span, str(status or type(error).__name__))
-        return message, error
+        outcome = "failed"
+        try:
+            message, error = await streaming
+            with _never_raising():
+                status = status_of(error) if isinstance(error, anthropic.APIStatusError) else 0
+                is_whole = message and message.get("stop_reason") and not error
+                outcome = "ok" if is_whole else _OUTCOMES.get(status, "failed")
+                if message and span.is_recording():
+                    span.set_attributes(_of_reply(model, message))
+                if not is_whole:
+                    _fail(span, str(status or type(error).__name__) if error else "ended_early")
+            return message, error
+        finally:
+            with _never_raising():
+                MODEL_REQUESTS.labels(agent, model.name, outcome).inc()
 
 
 def without_sdk_spans(client: anthropic.AsyncAnthropic) -> anthropic.AsyncAnthropic:
@@ -130,7 +177,7 @@ async def execute_tool(boundary: Boundary, tool: str, call_id: str, running: Awa
 @contextmanager
 def _span(session: str, agent: str, operation: str, subject: str, kind: SpanKind, more: Json) -> Iterator[Span]:
     span: Span = trace.INVALID_SPAN
-    if not _is_traced():
+    if _is_muted.get() or not _is_traced():
         yield span
         return
     attributes = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": session, "gen_ai.agent.name": agent}
@@ -140,6 +187,9 @@ def _span(session: str, agent: str, operation: str, subject: str, kind: SpanKind
         span = stack.enter_context(_tracer.start_as_current_span(name, kind=kind, attributes=attributes | more))
     try:
         yield span
+    except BaseException as error:
+        _fail(span, type(error).__name__)
+        raise
     finally:
         with _never_raising():
             stack.close()  # The span is not shown an exception, whose words it would record.

@@ -3,6 +3,8 @@
 import psutil
 import pytest
 
+from sojourn import Approval
+from sojourn.mcp import connection
 from sojourn.testing import ScriptedModel, call, say, together
 from tests.mcp_tools.servers import agent_with, eventually
 
@@ -88,14 +90,15 @@ def test_a_call_that_could_not_connect_fails_without_asking_anyone(stage, shop):
 
 
 @over_http
-def test_a_rate_limit_is_retried_and_a_gateways_error_is_an_unknown_outcome(stage, shop):
+@pytest.mark.parametrize("status", [500, 504, 524])
+def test_a_rate_limit_is_retried_and_a_server_error_is_an_unknown_outcome(stage, shop, status):
     shop.set("status", 429)
     model = ScriptedModel(REFUND, say("One."), REFUND, say("Two."))
     session = stage.start(agent_with(model, shop.declared()), keep_open=True)
     session.idle()
     assert len(shop.calls) == 1
 
-    shop.set("status", 504)
+    shop.set("status", status)
     session.send("Again.")
     assert session.pending()[0].kind == "unknown"
 
@@ -110,6 +113,32 @@ def test_a_session_pauses_while_its_server_is_down(stage, shop):
     shop.start()
     stage.run(stage.sessions.resume(session.id))
     assert session.result().stop_reason == "done"
+
+
+@over_http
+def test_an_approved_call_waits_while_its_token_is_refused(stage, shop):
+    server = shop.declared(auth=lambda: "a-made-up-token", approval=Approval())
+    session = stage.start(agent_with(ScriptedModel(REFUND, say("Done.")), server))
+    session.pending()
+    shop.set("token", "another")
+    session.approve()
+    assert "'shop' is unavailable" in session.until(lambda status: status.state == "paused").detail
+
+    shop.set("token", "a-made-up-token")
+    stage.run(stage.sessions.resume(session.id))
+    assert session.result().finished and len(shop.calls) == 1
+
+
+@pytest.mark.parametrize("shop", ["stdio"], indirect=True)
+def test_a_child_that_is_stuck_is_replaced_once_a_call_has_timed_out(stage, shop, monkeypatch):
+    monkeypatch.setattr(connection, "ANSWER_SECONDS", 1)
+    model = ScriptedModel(say("Hello."), call("look_up", order="A-1"), say("Done."))
+    session = stage.start(agent_with(model, shop.declared(timeout=3)), keep_open=True)
+    session.idle()
+    psutil.Process(shop.pids[0]).suspend()
+    session.send("Look.")
+    session.idle(turns=2)
+    assert model.result(1).text == "A-1 has shipped" and len(shop.pids) > 1
 
 
 @over_http

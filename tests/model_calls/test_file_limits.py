@@ -71,7 +71,7 @@ def see_again(prompt):
         (SONNET, "pages", [101], None),
         (HAIKU, "pages", [101], "101 PDF pages, and a request to claude-haiku-4-5 has room for 100"),
         (BEDROCK, "pages", [60, 41], "101 PDF pages"),
-        (BEDROCK, "bytes", [3_800_000] * 5, "bytes as base64"),
+        (BEDROCK, "bytes", [3_040_000] * 5, "bytes as base64"),
     ],
 )
 async def test_a_start_or_a_message_with_files_that_can_never_be_sent_is_refused(opened, name, kind, amounts, problem):
@@ -98,7 +98,7 @@ async def test_a_result_that_can_never_be_sent_gets_a_note(opened):
         (HAIKU, "side", 9, 17, [17, 34, 51, 68, 85, 50, 67]),
         (HAIKU, "pages", 25, 1, [1, 2, 3, 4, 2, 3]),
         (HAIKU, "pages", 60, 1, [1, 1]),
-        (BEDROCK, "bytes", 3_800_000, 1, [1, 2, 3, 4, 2]),
+        (BEDROCK, "bytes", 3_040_000, 1, [1, 2, 3, 4, 2]),
     ],
 )
 async def test_the_newest_files_stay_with_room_to_grow(opened, name, kind, amount, count, files_shown):
@@ -150,7 +150,7 @@ async def test_a_refusal_that_was_not_foreseen_costs_the_newest_file_last(opened
         (BEDROCK, "pages", 101, 1, "100 PDF pages"),
         (SONNET, "side", 2_001, 21, "2000 pixels"),
         (HAIKU, "side", 9, 101, "100 images"),
-        (BEDROCK, "bytes", 3_800_000, 5, "too large"),
+        (BEDROCK, "bytes", 3_040_000, 5, "too large"),
     ],
 )
 async def test_the_scripted_model_refuses_what_the_api_does(name, kind, amount, count, problem):

@@ -2,6 +2,7 @@
 
 import uuid
 
+import httpx2
 import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import Span, TracerProvider
@@ -9,12 +10,18 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from prometheus_client import REGISTRY, Counter
 
-from sojourn import tool
-from sojourn.activities import telemetry
+from sojourn import Limits, tool
+from sojourn.activities import binding, telemetry
 from sojourn.activities.window_cache import WindowCache
-from sojourn.core.contracts import CALL_TOOL
-from sojourn.testing import call, say
-from tests.activities import Driver, MemoryStore, workers
+from sojourn.agent.app import App
+from sojourn.core.contracts import CALL_TOOL, CLEAN_UP, CleanUpTask
+from sojourn.replay.export import export_to
+from sojourn.runtime.otlp import exporting_spans
+from sojourn.testing import Fault, call, say
+from sojourn.web.service import create_service
+from tests.activities import SESSION, Driver, MemoryStore, workers
+from tests.mcp_tools.servers import Canned
+from tests.production.support import free_port
 
 
 @tool(effect="read")
@@ -55,6 +62,78 @@ def test_each_model_and_tool_call_is_one_span_without_content(stage, desk, expor
     assert sum(reply["gen_ai.usage.input_tokens"] for reply in replies) == status.spent.prompt_tokens
     assert sum(reply["gen_ai.usage.output_tokens"] for reply in replies) == status.spent.output_tokens
     assert not any("canary" in span.to_json() for span in found)
+
+
+def test_an_mcp_servers_error_is_in_no_span(stage, desk, exported, monkeypatch, tmp_path):
+    monkeypatch.setattr(trace, "_TRACER_PROVIDER", trace.get_tracer_provider())  # Where the SDK's tracer looks.
+    server = Canned(tmp_path, "crm").offer("find", answers={"find": {"error": {"code": -32603, "message": "canary"}}})
+    assert stage.start(desk.agent(call("find"), say("Done."), tools=[server.declared()])).result().finished
+    found = exported.get_finished_spans()
+    assert "canary" in desk.model.result(0).text and "execute_tool find" in {span.name for span in found}
+    assert not any("canary" in span.to_json() for span in found)
+
+
+def test_a_url_that_is_a_credential_is_in_no_span(stage, desk, exported):
+    async def visit(*paths):
+        transport = httpx2.ASGITransport(create_service(App([desk.agent(say("Done."))]), stage.sessions))
+        async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http:
+            for path in paths:
+                await http.get(path)
+
+    stage.run(visit(f"/callbacks/a.sjcb_{'0' * 32}", "/sign-in?token=canary", "/healthz"))
+    assert {span.attributes.get("url.path") for span in exported.get_finished_spans()} - {None} == {"/healthz"}
+
+
+def test_a_stream_that_ends_early_or_is_cut_off_has_failed(stage, desk, exported):
+    def slowly(_prompt):
+        desk.begun.set()
+        return say("Slowly. " * 50, seconds=50)
+
+    agent = desk.agent(
+        call(broken, word="a").but(faults=[Fault.early_end()]), slowly, name=uuid.uuid4().hex, tools=[broken]
+    )
+    stage.start(agent)
+    assert desk.begun.wait(stage.patience)
+    stage.stop_worker()
+    chats = [span.attributes.get("error.type") for span in exported.get_finished_spans() if "chat" in span.name]
+    assert chats == ["ended_early", None, "CancelledError"]
+    assert counted("model_requests", agent, model=agent.model_name, outcome="failed") == 2
+
+
+def test_a_replay_makes_no_span_and_moves_no_counter(stage, desk, exported, tmp_path):
+    agent = desk.agent(call(broken, word="a"), say("Done."), name=uuid.uuid4().hex, tools=[broken])
+    card = stage.run(stage.sessions.cards.get(stage.start(agent).result().journal))
+    stage.run(export_to(tmp_path / "kept.json", stage.sessions.store, card))
+    exported.clear()
+    assert stage.replay(tmp_path / "kept.json", agent, recorded=False).outcome == "same"
+    assert not exported.get_finished_spans()
+    assert counted("sessions_started", agent) == 1
+    assert counted("model_requests", agent, model=agent.model_name, outcome="ok") == 2
+
+
+def test_a_bad_setting_of_the_exporter_stops_no_worker(monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("OTEL_BSP_MAX_QUEUE_SIZE", "256")  # Less than a batch.
+    with exporting_spans():
+        assert "check the OTEL_ settings" in caplog.text
+
+
+def test_a_session_that_cannot_open_is_counted_from_zero(stage, desk):
+    agent = desk.agent(say("Done."), name=uuid.uuid4().hex, model={"name": "unpriced"}, limits=Limits(usd=None))
+    stage.serve(agent)
+    assert counted("sessions_closed", agent, stop_reason="error") == counted("spend_usd", agent) == 0
+    assert counted("model_requests", agent, model=agent.model_name, outcome="throttled") == 0
+    assert "no price" in stage.start(agent, limits={"usd": 1}).result().detail
+    assert counted("sessions_started", agent) == counted("sessions_closed", agent, stop_reason="error") == 1
+
+
+async def test_a_close_without_the_journal_is_counted_once(desk):
+    agent = desk.agent(say("Done."), name=uuid.uuid4().hex)
+    async with workers(MemoryStore(), agent) as [worker]:
+        await Driver(worker).open(agent=agent.name)
+        for _ in range(2):
+            await binding.run(worker, CLEAN_UP, CleanUpTask(journal=SESSION, stop_reason="stopped").encode())
+    assert counted("sessions_started", agent) == counted("sessions_closed", agent, stop_reason="stopped") == 1
 
 
 def test_counters_agree_with_the_bill_and_count_a_subagent_once(stage, desk):

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from mcp import Client, MCPError
 from mcp.client import MCPMessage, SendNext
+from mcp.shared import _otel
 from mcp.shared.message import SessionMessage
+from opentelemetry.trace import NoOpTracer
 
 from sojourn.agent.exceptions import leaves
 from sojourn.core.errors import Unavailable
@@ -21,6 +23,8 @@ from sojourn.mcp.server import Server
 
 if TYPE_CHECKING:
     from mcp.client._transport import TransportStreams
+
+_otel._tracer = NoOpTracer()  # The SDK's spans quote a server's errors, credentials and all, and it has no switch.
 
 ANSWER_SECONDS = 60
 """How long a server may take to start and list its tools."""

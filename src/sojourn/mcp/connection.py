@@ -11,6 +11,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from sojourn.agent.exceptions import OutcomeUnknown, ToolError, leaves
 from sojourn.agent.tools import BaseTool
 from sojourn.core.errors import Unavailable
+from sojourn.core.text import clean, line
 from sojourn.core.wire import Json
 from sojourn.mcp import http, listing
 from sojourn.mcp.client import ANSWER_SECONDS, SharedClient, described
@@ -22,7 +23,6 @@ IDEMPOTENCY_KEY = "sojourn/idempotency-key"
 """Where a call's key is, in its request's `_meta`."""
 
 _SESSION_FORGOTTEN = (400, 404)  # The protocol says 404, and many servers say 400.
-_GATEWAY_ERRORS = (502, 503, 504)
 
 
 class _DeadClient(ToolError):
@@ -91,6 +91,8 @@ class McpConnection:
                     raise _DeadClient(str(shared.unavailable("it closed the connection")), retry=True)
                 return await self._send(shared, client, tool, arguments, key)
         except Unavailable as error:
+            if not self._closed and (shared.usable or self._server.approval_for(tool.name)):
+                self._listing = None  # So the next attempt waits for it to start, or pauses and keeps its approval.
             raise ToolError(str(error), retry=True) from None
 
     async def _send(
@@ -100,6 +102,12 @@ class McpConnection:
         with http.tracked() as requests:
             try:
                 return await client.call_tool(tool.name, arguments, meta=meta)
+            except asyncio.CancelledError:
+                if self._server.command:
+                    self._listing = (
+                        None  # So the next call lists the tools first, which replaces a child that is stuck.
+                    )
+                raise
             except Exception as error:
                 failure = error
         # Raised out here so as not to chain the SDK's error, whose text may hold a credential.
@@ -109,7 +117,10 @@ class McpConnection:
             kind = _DeadClient if requests.status in _SESSION_FORGOTTEN else ToolError
             raise kind(str(shared.unavailable(str(requests.problem))), retry=True)
         closed = any(isinstance(cause, ConnectionClosedError) for cause in leaves(failure))
-        if closed or requests.status in _GATEWAY_ERRORS:
+        if closed or (requests.status or 0) > 500:  # Those are a gateway's.
             shared.retire()
             raise OutcomeUnknown(f"The connection to the MCP server {self._server.name!r} was lost during the call.")
+        if requests.status == 500:
+            said = line(clean(described(failure), self._server.secret_values()), 350)
+            raise OutcomeUnknown(f"The MCP server {self._server.name!r} answered the call with HTTP 500: {said}")
         return types.CallToolResult(content=[types.TextContent(text=described(failure))], is_error=True)

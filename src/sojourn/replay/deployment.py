@@ -7,7 +7,7 @@ from typing import Any
 import anthropic
 from temporalio.exceptions import ApplicationError
 
-from sojourn.activities import binding
+from sojourn.activities import binding, telemetry
 from sojourn.activities.deployment import Deployment, RecordedResult
 from sojourn.agent.agent import Agent
 from sojourn.agent.app import App
@@ -69,7 +69,8 @@ class ReplayDeployment(SealedDeployment):
                 action.task.slot, binding.input_digest(action.activity.name, task), event, self.now()
             )
         try:
-            outcome = await binding.run(self, action.activity, task, lambda: 0)
+            with telemetry.muted():
+                outcome = await binding.run(self, action.activity, task, lambda: 0)
         except ApplicationError as error:
             raise Finding("unknown", error.message) from None
         if self._swallowed:

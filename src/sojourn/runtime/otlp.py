@@ -15,7 +15,10 @@ def exporting_spans() -> Iterator[None]:
     """An app that has set up a tracer provider for itself keeps it. Leaving sends the spans still queued."""
     with ExitStack() as stack:
         if _setting("ENDPOINT") and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-            _export(stack)
+            try:
+                _export(stack)
+            except ValueError as problem:
+                logger.warning("Spans are not exported; check the OTEL_ settings. %s", problem)
         yield
 
 

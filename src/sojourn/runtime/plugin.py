@@ -12,6 +12,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
+from sojourn.activities import telemetry
 from sojourn.activities.binding import activities_of
 from sojourn.activities.deployment import Deployment
 from sojourn.agent.agent import Agent
@@ -83,6 +84,8 @@ class SojournPlugin(SimplePlugin):
                 "Python has dropped all docstrings, so the model is not told what its tools are for. "
                 "Run it without -OO or PYTHONOPTIMIZE=2."
             )
+        for agent in self.app.agents.values():
+            telemetry.start_at_zero(agent)
         async with self._deployment.running():
             self._deployment.indexes_expiry = await register_for_a_worker(worker.client)
             self.started.set()

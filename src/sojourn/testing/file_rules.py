@@ -12,7 +12,7 @@ from sojourn.testing.prefixes import walk
 
 
 def most_bytes(model: str) -> int:
-    return 25_000_000 if on_bedrock(model) else 128_000_000
+    return 20_000_000 if on_bedrock(model) else 128_000_000
 
 
 def file_violations(body: Json) -> Iterator[str]:

@@ -6,11 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from fastapi import FastAPI
+from starlette.types import Scope
 
 from sojourn.agent.app import App
 from sojourn.agent.files import MB
 from sojourn.agent.tools import BaseTool
 from sojourn.core.errors import AppError, SojournError
+from sojourn.core.text import CALLBACK_SECRET
 from sojourn.runtime import settings
 from sojourn.sessions.client import Sessions
 from sojourn.triggers import callbacks, webhooks
@@ -46,7 +48,9 @@ def create_service(
 
     With `dev`, `state.sign_in_path` signs this machine's user in as an operator.
     """
-    service = FastAPI(title="Sojourn", docs_url=None, redoc_url=None, openapi_url=None)
+    service = FastAPI(
+        title="Sojourn", docs_url=None, redoc_url=None, openapi_url=None, telemetry={"exclude": _has_secret_url}
+    )
     service.include_router(webhooks.routes(app, sessions))
     service.include_router(callbacks.routes(app, sessions))
     dev_token = secrets.token_urlsafe(24) if dev else None
@@ -67,6 +71,11 @@ def create_service(
     for status in unknown.STATUSES:
         service.add_exception_handler(status, unknown.answer)
     return service
+
+
+def _has_secret_url(scope: Scope) -> bool:
+    """FastAPI's spans hold the path and the query."""
+    return bool(CALLBACK_SECRET.search(scope["path"])) or scope["path"].endswith("/sign-in")
 
 
 def _authenticator(identify: object, dev_token: str | None) -> Authenticator:

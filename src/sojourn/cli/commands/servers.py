@@ -51,7 +51,7 @@ async def worker(app_name: AppName, log_level: LogLevel = "info") -> None:
     from sojourn.sessions.client import Sessions
     from sojourn.web.health import Health
 
-    with loaded(app_name, log_level) as app, stop_signals() as stop, exporting_spans():
+    with loaded(app_name, log_level) as app, exporting_spans(), stop_signals() as stop:
         async with connect() as connection:
             health = Health(sessions := Sessions(connection.client))
             async with health.listening(), working(app, connection.client, store=sessions.store):
