@@ -9,6 +9,7 @@ from temporalio.exceptions import ApplicationError
 from sojourn.agent import callables
 from sojourn.agent.exceptions import Blocked
 from sojourn.agent.hooks import Guard, Hook, HookEvent
+from sojourn.agent.rules import Approval
 from sojourn.core.boundary import Boundary
 from sojourn.core.contracts import NotifyTask
 from sojourn.core.entries import Entry
@@ -41,7 +42,11 @@ class Hooks:
         """Why the action is refused, or None. `about` tells it from the session's other actions of that kind."""
         for hook in self._hooks:
             try:
-                await self._call(hook, id=fingerprint(self._run, kind, about, length=32), kind=kind, **details)
+                said = await self._call(hook, id=fingerprint(self._run, kind, about, length=32), kind=kind, **details)
+                if isinstance(said, Blocked):
+                    raise said
+                if isinstance(said, Approval):
+                    raise TypeError("it returned an Approval, which only a rule can ask for; use tool(approval=…)")
             except Blocked as blocked:
                 return clip(self._redactor.text(str(blocked)), 2_000) or "A hook refused it."
             except Exception as error:
@@ -60,9 +65,9 @@ class Hooks:
                 taken = False
         return taken
 
-    async def _call(self, hook: Hook, **details: Any) -> None:
+    async def _call(self, hook: Hook, **details: Any) -> object:
         event = HookEvent(boundary=self._boundary.model_copy(deep=True), **details)
-        await call_app(f"the hook {callables.name_of(hook)}", RULE_SECONDS, hook, event)
+        return await call_app(f"the hook {callables.name_of(hook)}", RULE_SECONDS, hook, event)
 
 
 async def notify_hooks(deployment: Deployment, writer: SlotWriter, task: NotifyTask) -> Wire:

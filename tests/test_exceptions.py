@@ -1,10 +1,12 @@
 """An exception from a team's code keeps its meaning however it is wrapped."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
 from sojourn import Blocked, OutcomeUnknown, ToolError
+from sojourn.agent import calling
 from sojourn.agent.calling import call
 
 
@@ -84,3 +86,24 @@ async def test_a_time_out_is_still_one_after_a_task_group_has_failed():
     with pytest.raises(TimeoutError):
         async with asyncio.timeout(None) as limit:
             await call(recovers_and_hangs)
+
+
+@pytest.mark.parametrize("answer", ["raises", "returns", "carries on"])
+async def test_a_time_out_is_still_one_whatever_a_bare_except_makes_of_it(answer, monkeypatch):
+    monkeypatch.setattr(calling, "CLEAN_UP_SECONDS", 0.01)
+    release = asyncio.Event()
+
+    async def pay():
+        limit.reschedule(0)
+        with suppress(BaseException):
+            await release.wait()
+        if answer == "carries on":
+            await release.wait()
+        if answer == "raises":
+            raise ToolError("Declined.")
+        return "Declined."
+
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(None) as limit:
+            await call(pay)
+    release.set()

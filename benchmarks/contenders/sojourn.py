@@ -12,7 +12,8 @@ from sojourn.agent.app import App
 from sojourn.agent.tools import BaseTool
 from sojourn.runtime import settings
 from sojourn.runtime.connection import connect
-from sojourn.runtime.worker import stop_signals, working
+from sojourn.runtime.signals import stop_signals
+from sojourn.runtime.worker import working
 
 SMALL_WINDOW_TOKENS = 60_000
 

@@ -16,7 +16,7 @@ FORGE = Path("pull-requests")
 async def checkout(context: ToolContext, folder: Path) -> None:
     """A team would clone its repository here."""
     shutil.copytree(PROJECT, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
-    done = await context.workspace.run("git init -q && git add -A")
+    done = await context.workspace.run("git init -q && git add -A && git commit -qm Start && git tag start")
     if done.exit_code:
         raise RuntimeError(done.output)
 
@@ -24,7 +24,7 @@ async def checkout(context: ToolContext, folder: Path) -> None:
 @tool(approval=Approval(approvers=["maintainers"], reason="It will be public."))
 async def open_pull_request(context: ToolContext, title: str) -> str:
     """Propose your changes to the project's files."""
-    patch = await context.workspace.run("git diff")
+    patch = await context.workspace.run("git add -A && git diff --cached --binary start")
     if patch.exit_code or not patch.output:
         raise ToolError(patch.output or "Nothing has changed.")
     return f"Opened pull request {publish(title, patch.output)}."
@@ -55,7 +55,7 @@ coder = Agent(
         mounts=[sys.base_prefix],  # The Python that runs this app, wherever it is installed.
         env={"PATH": f"{sys.base_prefix}/bin:/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": "1"},
     ),
-    goal=Goal("The tests pass.", command="git diff --exit-code test_bill.py && python3 -m unittest"),
+    goal=Goal("The tests pass.", command="git diff --exit-code start -- test_bill.py && python3 -m unittest"),
     tools=[open_pull_request, wait_for_ci],
     limits=Limits(usd=2, time="24h"),
 )

@@ -38,6 +38,11 @@ def test_a_killed_run_is_read_and_decided_with_nothing_running_and_then_resumed(
     assert alone.ledger == ["A-1 480"]
 
 
+def test_a_second_owner_is_not_taken_in_place_of_the_first(project):
+    run = project.run("run", "office.py", "Hello.", "--owner", "acme", "--owner=acme-eu", code=2)
+    assert "--owner is given twice" in run.stderr
+
+
 def test_a_run_says_that_a_grant_names_no_tool(project):
     run = project.run("run", "office.py", "Hello.", "--agent", "chatter", "--grant", "lookup")
     assert "A grant has no effect: chatter has no tool 'lookup'; choose from look_up," in run.stderr

@@ -100,6 +100,8 @@ def test_an_open_session_or_one_with_an_open_descendant_is_refused_or_skipped(st
     assert stored_bytes(stage, but="usage") == before
     plan = stage.run(stage.sessions.plan_erasure(owner="acme"))
     assert ids(plan.skipped) == [parent.id, successor.id] and [s.agent for s in plan.sessions] == ["analyst"] * 2
+    with pytest.raises(Refused, match="a plan is carried out whole"):
+        stage.run(stage.sessions.erase(plan, by="ann", before="30d"))
 
 
 def test_a_session_whose_successor_no_worker_has_opened_is_refused(stage, desk, monkeypatch):

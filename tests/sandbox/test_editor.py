@@ -69,6 +69,11 @@ async def test_an_edit_changes_only_what_it_names(before, call, after):
     assert file.data == after
 
 
+async def test_the_model_is_told_that_a_rewritten_file_keeps_its_bom():
+    assert "BOM" in await edit(OneFile(BOM + b"{}"), creating("[]"))
+    assert "BOM" not in await edit(OneFile(b"{}"), creating("[]"))
+
+
 texts = st.lists(st.sampled_from(["a", "b", "\n", "\r\n"])).map("".join)
 
 

@@ -98,6 +98,19 @@ def test_a_variable_that_no_shell_can_have_is_refused(folder, env):
     assert "hid" not in str(refusal.value)
 
 
+async def test_the_model_is_told_at_once_that_a_scratch_directory_will_not_last(sandbox):
+    assert (await run(sandbox, "cd /tmp")).notes == []
+    assert "/tmp/copy ended with this command" in (await run(sandbox, "mkdir /tmp/copy; cd /tmp/copy")).notes[0]
+
+
+async def test_git_packs_its_objects_before_the_command_ends(sandbox):
+    commit = "git commit -q --allow-empty -m a && git repack -q"
+    done = await run(
+        sandbox, f"git init -q; {commit}; {commit}; git -c gc.autoPackLimit=1 gc --auto -q; ls .git/objects/pack"
+    )
+    assert (done.output.count(".pack\n"), done.notes) == (1, [])
+
+
 async def test_the_model_is_told_what_did_not_carry(either):
     large = await run(either, f"export SMALL=1 LARGE=$(printf %{MAX_CARRIED_BYTES}s)")
     assert large.shell.variables == {"SMALL": "1"} and "will not: LARGE." in large.notes[0]

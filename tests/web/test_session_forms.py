@@ -134,6 +134,12 @@ def test_a_grant_may_name_any_tool_that_its_agents_could_have():
     assert "lead has no tool 'dig', nor has an agent that it passes work to" in objection("dig")
 
 
+def test_a_grant_cannot_limit_a_built_in():
+    app = App([lead := Agent("lead", ScriptedModel(say("Done.")), "Work.", workspace=Workspace())])
+    assert "wait needs no grant" in app.objection_to_grants(lead, [Grant(tool="wait", arguments={"seconds": 1})])
+    assert not app.objection_to_grants(lead, [Grant(tool="wait"), Grant(tool="bash", arguments={"command": "ls"})])
+
+
 async def test_limits_are_changed_and_the_rest_stay(archive, tab):
     session = archive.start("talker", keep_open=True, limits=Limits(steps=7))
     session.idle()

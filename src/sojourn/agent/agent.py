@@ -249,6 +249,9 @@ class Agent:
         known = (tool for tool in self.tools if not isinstance(tool, ToolSource))
         return [str(tool.get("name", tool["type"])) if isinstance(tool, dict) else tool.name for tool in known]
 
+    def needs_no_grant(self, tool: str) -> bool:
+        return tool in self._built_in_names() and tool not in (BASH, EDITOR)
+
     def _built_in_names(self) -> list[str]:
         by_option = {
             "memory": ("memory=Memory()", self.memory),

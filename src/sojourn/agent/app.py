@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
@@ -82,8 +82,11 @@ class App:
             reached += [other for other in others if other and other not in reached]
         return reached
 
-    def objection_to_grants(self, agent: Agent, grants: Iterable[Grant]) -> str | None:
-        """If some are for a tool that none of the agents that would get them can have."""
+    def objection_to_grants(self, agent: Agent, grants: Collection[Grant]) -> str | None:
+        """If some would have no effect, such as those for a tool that none of the agents that get them can have."""
+        for grant in grants:
+            if grant.arguments and agent.needs_no_grant(grant.tool):
+                return f"{grant.tool} needs no grant, so none can limit its arguments; use a before_tool hook."
         offered = [each.tool_names for each in self.reached_from(agent)]
         known = dict.fromkeys(name for names in offered for name in names or ())
         if None in offered or not (unknown := sorted({grant.tool for grant in grants} - known.keys())):

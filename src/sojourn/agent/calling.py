@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import decimal
 import inspect
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,21 +15,27 @@ from sojourn.agent.exceptions import unwrapped
 
 T = TypeVar("T")
 
+CLEAN_UP_SECONDS = 5
+"""How long a cancelled function is waited for. After that it runs on unheard, as a thread does."""
+
 _Ended = tuple[Any, BaseException | None]
 """What was returned, or raised. Tasks and futures cannot carry every exception as one."""
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Raises one ordinary exception, never a group, unless the caller itself is cancelled."""
+    # In a task of its own, because a TaskGroup that fails can leave its task marked as being cancelled.
+    running = asyncio.create_task(_run(partial(function, *args, **kwargs)))
     try:
-        # In a task of its own, because a TaskGroup that fails can leave its task marked as being cancelled.
-        result, error = await asyncio.create_task(_run(partial(function, *args, **kwargs)))
+        result, error = await asyncio.shield(running)
+    except asyncio.CancelledError:  # It was cut off, whatever a bare `except` in it goes on to raise or return.
+        running.cancel()
+        await asyncio.wait([running], timeout=CLEAN_UP_SECONDS)
+        raise
     except KeyboardInterrupt as interrupt:  # It stopped the loop, and whoever runs the loop chose to go on.
         result, error = None, interrupt
     if error is None:
         return result
-    if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
-        raise error
     raise unwrapped(error)
 
 
@@ -52,6 +59,7 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
 
 
 async def _run(work: Callable[[], Any]) -> _Ended:
+    decimal.setcontext(decimal.getcontext().copy())  # Or one function's precision would become every session's.
     try:
         result, error = (work(), None) if inspect.iscoroutinefunction(work) else await _in_thread(work)
         return (await result if inspect.isawaitable(result) else result), error

@@ -1,6 +1,6 @@
 """`Start`: all that a session can be started with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Literal
 
@@ -50,6 +50,8 @@ class Start:
             raise Refused("message: it is missing or empty; say what the agent should do")
         if self.id is not None:
             object.__setattr__(self, "id", session_id(self.id))
+        for name in ("facts", "limits", "grants"):
+            object.__setattr__(self, name, _copied(getattr(self, name)))
         self.as_input("agent", {"message": "to come"})
 
     def as_input(self, agent: str, more: Json) -> SessionInput:
@@ -61,6 +63,13 @@ class Start:
         except ValueError as error:
             raise Refused(f"facts: {error}; give values that JSON can carry") from None
         return parse(SessionInput, {"agent": agent} | given | more)
+
+
+def _copied(value: Any) -> Any:
+    """A loop that builds a batch may change its dict for the next start, and a generator can be read only once."""
+    if isinstance(value, dict):
+        return {name: _copied(each) for name, each in value.items()}
+    return [_copied(each) for each in value] if isinstance(value, list | Iterator) else value
 
 
 def session_id(given: object) -> str:

@@ -1,9 +1,10 @@
 """Tools: what a model may call, and what each call does to the world."""
 
+import inspect
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -185,6 +186,10 @@ class Tool(BaseTool, Generic[P, R]):
         checks.require(TOOL_NAME.fullmatch(name), f"tool {name!r}: name it with up to 128 of A-Z, a-z, 0-9 and _")
         checks.require(not checks.yields(function), f"tool {name!r} is a generator; return its result instead")
         update_wrapper(self, function, updated=())  # An object's own attributes must not become the tool's.
+        if isinstance(wrapped := inspect.unwrap(function, stop=lambda each: isinstance(each, Tool)), Tool):
+            approval = wrapped.approval if approval is None else approval
+            classification = wrapped.classification if classification == "evidence" else classification
+            fresh_for = wrapped.fresh_for if fresh_for is None else fresh_for
         self.name, self.function, self.defer = name, function, defer
         self.effect, self.approval, self.classification = effect, approval, classification
         with checks.about(f"tool {name!r}"):
@@ -228,7 +233,9 @@ class Tool(BaseTool, Generic[P, R]):
             name: context if isinstance(context, kind) else kind(**vars(context))
             for name, kind in self._signature.contexts.items()
         }
-        return await calling.call(self.function, **arguments, **given)
+        result = await calling.call(self.function, **arguments, **given)
+        # A lazy result is still the tool's work, so its time and its errors count as that.
+        return await calling.call(list, result) if isinstance(result, Iterator) else result
 
 
 class _Decorator(Protocol):

@@ -9,6 +9,7 @@ from inspect import Parameter, Signature, iscoroutine, signature
 from typing import Any
 
 from typer import Typer
+from typer.core import TyperCommand
 
 Command = Callable[..., Any] | Typer
 """A function, sync or async, which may return an exit code; or a `group` of them.
@@ -33,8 +34,18 @@ def group(name: str, description: str, sections: Mapping[str, Sequence[Command]]
                 typer.add_typer(command, rich_help_panel=heading)
             else:
                 word = command.__name__.rstrip("_").replace("_", "-")
-                typer.command(word, rich_help_panel=heading)(_for_typer(command))
+                typer.command(word, cls=_OneOwnerCommand, rich_help_panel=heading)(_for_typer(command))
     return typer
+
+
+class _OneOwnerCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of a repeated option only the last counts, and these two look as if they would add up."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for name in ("owner", "agent"):
+            if sum(option.name == name for option in given) > 1:
+                ctx.fail(f"--{name} is given twice, and takes one name; run the command for each")
+        return super().parse_args(ctx, args)
 
 
 def _for_typer(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,12 +1,12 @@
 """A server's tool, as one of an agent's: its arguments are checked against the server's schema, then it is called."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from copy import deepcopy
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-import anyio
 import mcp_types as types
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
@@ -49,8 +49,7 @@ class McpTool(BaseTool):
 
     async def invoke(self, context: ToolContext, arguments: Json) -> str | list[str | File]:
         result = await self._call(self._listed, arguments, context.idempotency_key)
-        # Not in asyncio's few threads: if others had filled those, a call that was answered would time out.
-        parts = await anyio.to_thread.run_sync(parts_of, result, self._server.secret_values())
+        parts = await asyncio.to_thread(parts_of, result, self._server.secret_values())
         if result.is_error:
             said = text_of(parts).strip() or "The server reported an error, and did not say what."
             raise ServerError(said) if self.effect == "once" else ToolError(said)

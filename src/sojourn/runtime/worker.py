@@ -1,10 +1,9 @@
-"""Running a worker, and hearing when it is told to stop."""
+"""Running a worker."""
 
 import asyncio
-import os
-import signal
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from typing import Any
 
 from temporalio.client import Client
@@ -15,7 +14,8 @@ from sojourn.agent.calling import task_group
 from sojourn.runtime import intake, settings
 from sojourn.runtime.plugin import SojournPlugin
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+THREADS = 512
+"""For `asyncio.to_thread` and DNS. A few slow calls by tools would fill the default, and hold up every session."""
 
 
 @asynccontextmanager
@@ -29,6 +29,7 @@ async def working(
     **options: Any,
 ) -> AsyncIterator[Worker]:
     """A worker that is up by the time that this yields. If it fails, its error is raised from the block."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     plugin = SojournPlugin(app, store=store, public_url=public_url)
     options.setdefault("tuner", intake.tuner(plugin.is_fit))
     if grace := settings.shutdown_grace():
@@ -43,22 +44,3 @@ async def working(
             if not running.done():
                 await worker.shutdown()
                 await asyncio.wait([running])  # Lifespans close after the worker has.
-
-
-@contextmanager
-def stop_signals() -> Iterator[asyncio.Event]:
-    """The first signal sets the event. A second ends the process there and then, which loses nothing."""
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-
-    def on_signal(number: int) -> None:
-        if stop.is_set():
-            os._exit(128 + number)
-        stop.set()
-
-    for number in STOP_SIGNALS:
-        loop.add_signal_handler(number, on_signal, number)
-    try:
-        yield stop
-    finally:
-        for number in STOP_SIGNALS:
-            loop.remove_signal_handler(number)

@@ -102,6 +102,7 @@ class Create(Command):
             return f"File created successfully at: {self.path}"
         await sandbox.write(self.path, file.encode())
         kept = " It keeps its CRLF line endings." if len(file.text) > len(self.file_text) else ""
+        kept += " It keeps its byte order mark (BOM), which only bash can remove." if file.bom else ""
         return f"The file {self.path} has been overwritten.{kept}"
 
 

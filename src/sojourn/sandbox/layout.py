@@ -29,7 +29,10 @@ _WRITTEN = {
     "/etc/group": f"{USER}:x:{USER_ID}:\nnogroup:x:65534:\n",
     "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
-    "/etc/gitconfig": f"[safe]\ndirectory = *\n[user]\nname = {USER}\nemail = {USER}@sandbox.invalid\n",
+    "/etc/gitconfig": (
+        f"[safe]\ndirectory = *\n[user]\nname = {USER}\nemail = {USER}@sandbox.invalid\n"
+        "[gc]\nautoDetach = false\n"  # In the background it would end with the command, and leave its locks.
+    ),
 }
 
 

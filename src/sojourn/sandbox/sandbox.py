@@ -15,7 +15,7 @@ from sojourn.sandbox import files
 from sojourn.sandbox.bubblewrap import Bubblewrap
 from sojourn.sandbox.hosts import parse_host
 from sojourn.sandbox.isolation import Isolation, SandboxFailed, script
-from sojourn.sandbox.layout import check_mount
+from sojourn.sandbox.layout import TEMPORARY, check_mount
 from sojourn.sandbox.output import Output
 from sojourn.sandbox.process import Ended, execute
 from sojourn.sandbox.proxy import PORT, Proxy
@@ -81,6 +81,8 @@ class Sandbox:
         if saved := parse_saved(isolation.to_shown(ended.saved.decode(errors="surrogateescape"))):
             if saved[1].pop(_FOLDER_GONE, None):
                 notes.insert(0, f"The working directory {clean(folder)} was gone, so the command started in {ROOT}.")
+            if self._ends_with_a_command(Path(saved[0])):
+                notes.append(f"The directory {line(saved[0])} ended with this command. The next starts in {ROOT}.")
             shell, dropped = condense(*saved, new, {name: new[name] for name in ("PATH", "HOME", *self.env)})
             if dropped:
                 names = line(", ".join(dropped))
@@ -111,6 +113,10 @@ class Sandbox:
     @property
     def _is_online(self) -> bool:
         return bool(self.hosts) and all(self.hosts)
+
+    def _ends_with_a_command(self, folder: Path) -> bool:
+        is_mounted = any(folder.is_relative_to(mount) or mount.is_relative_to(folder) for mount in self.mounts)
+        return self.kind != "none" and not is_mounted and any(Path(top) in folder.parents for top in TEMPORARY)
 
     async def _on_file(self, call: str, path: str, data: bytes = b"", max_bytes: int = 10_000) -> Output:
         path, output = files.absolute(path), Output(max_bytes)

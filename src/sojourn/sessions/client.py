@@ -543,5 +543,7 @@ class Sessions:
         before: CutoffLike | None = None,
     ) -> Erasure:
         """Carry out a plan from `plan_erasure`, or the one that these arguments give. It cannot be undone."""
+        if isinstance(what, Erasure) and (run, owner, before) != (None, None, None):
+            raise Refused("Nothing was erased: a plan is carried out whole. Give run, owner or before to plan_erasure.")
         plan = what if isinstance(what, Erasure) else await self.plan_erasure(what, run=run, owner=owner, before=before)
         return await erasure.erase(self, plan, by)

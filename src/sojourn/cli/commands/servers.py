@@ -47,7 +47,8 @@ async def worker(app_name: AppName, log_level: LogLevel = "info") -> None:
     """Run an app's sessions. SIGTERM or Ctrl-C lets running calls finish."""
     from sojourn.runtime.connection import connect
     from sojourn.runtime.otlp import exporting_spans
-    from sojourn.runtime.worker import stop_signals, working
+    from sojourn.runtime.signals import stop_signals
+    from sojourn.runtime.worker import working
     from sojourn.sessions.client import Sessions
     from sojourn.web.health import Health
 
@@ -64,7 +65,7 @@ async def worker(app_name: AppName, log_level: LogLevel = "info") -> None:
 async def serve(app_name: AppName, port: Port = PORT, host: Host = LOOPBACK, log_level: LogLevel = "info") -> None:
     """Run an app's triggers, the HTTP API and the web page. Any number of copies may run."""
     from sojourn.runtime.connection import connect
-    from sojourn.runtime.worker import stop_signals
+    from sojourn.runtime.signals import stop_signals
     from sojourn.sessions.client import Sessions
     from sojourn.triggers.running import triggering
     from sojourn.web.service import create_service, listening
@@ -87,7 +88,8 @@ async def dev(
     from sojourn.agent.triggers import Webhook
     from sojourn.runtime import settings
     from sojourn.runtime.connection import connect
-    from sojourn.runtime.worker import stop_signals, working
+    from sojourn.runtime.signals import stop_signals
+    from sojourn.runtime.worker import working
     from sojourn.sessions.client import Sessions
     from sojourn.triggers.running import triggering
     from sojourn.web.service import create_service, free_port, listening

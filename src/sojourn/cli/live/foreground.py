@@ -17,7 +17,8 @@ from sojourn.cli.output import OutputLost, Screen, err, suggest
 from sojourn.core.errors import Refused, SojournError, Unavailable
 from sojourn.core.status import Status
 from sojourn.core.text import line
-from sojourn.runtime.worker import stop_signals, working
+from sojourn.runtime.signals import stop_signals
+from sojourn.runtime.worker import working
 from sojourn.sessions.client import Sessions
 
 DEFAULT_MESSAGE = "Begin."

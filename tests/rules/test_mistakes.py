@@ -1,0 +1,54 @@
+"""A team's slip of the pen must not leave a session with less protection than they wrote."""
+
+import functools
+
+import pytest
+
+from sojourn import Approval, Blocked, OutcomeUnknown, Start, tool
+from sojourn.testing import call, say
+
+DONE = say("Done.")
+
+
+@tool(approval=Approval(), classification="sensitive", fresh_for="1m")
+def pay(amount: int) -> str:
+    return "Paid."
+
+
+def logged(function):
+    return functools.wraps(function)(lambda **arguments: function(**arguments))
+
+
+@pytest.mark.parametrize("given", [pay, logged(pay)])
+def test_a_tool_that_is_made_from_a_tool_keeps_what_guards_it(given):
+    made = tool(timeout="30s")(given)
+    assert (made.approval, made.classification, made.fresh_for) == (pay.approval, "sensitive", pay.fresh_for)
+    assert tool(pay.function).approval is None
+
+
+@pytest.mark.parametrize(("returned", "told"), [(Blocked("Too much."), "Too much."), (Approval(), "tool(approval=")])
+def test_a_guardrail_that_returns_its_refusal_refuses(virtual, desk, returned, told):
+    def guard(event):
+        return event.kind == "before_tool" and returned
+
+    assert virtual.start(desk.agent(call("charge", amount=5_000), DONE, hooks=[guard])).result().finished
+    assert desk.model.result(0).failed and told in desk.model.result(0).text
+
+
+def test_a_lazy_result_fails_as_its_tool_would(virtual, desk):
+    def send(_address):
+        raise OutcomeUnknown("No answer.")
+
+    @tool
+    def send_all():
+        return map(send, ["a", "b"])
+
+    assert virtual.start(desk.agent(call(send_all), DONE, tools=[send_all])).pending()[0].kind == "unknown"
+
+
+def test_a_start_keeps_what_it_was_given_then():
+    facts, limits = {"orders": ["A"]}, {"usd": 1}
+    start = Start("Go.", facts=facts, limits=limits, grants=({"tool": name} for name in ["pay"]))
+    facts["orders"].append("B")
+    limits["usd"] = 100
+    assert (start.facts, start.limits, start.grants) == ({"orders": ["A"]}, {"usd": 1}, [{"tool": "pay"}])
