@@ -9,17 +9,20 @@ from sojourn.agent import calling
 from sojourn.testing import call, say, together
 from tests.site import SOJOURN, Site, settings_of
 
-POOL = """
+FORKING = """
 from multiprocessing import get_context
+from time import sleep
 from sojourn import Agent, tool
 from sojourn.testing import ScriptedModel, call, say
 
 @tool
-def total() -> int:
-    with get_context("fork").Pool(4) as pool:
-        return sum(pool.map(abs, [-1, -2]))
+def work() -> str:
+    (child := get_context("fork").Process(target=sleep, args=[30])).start()
+    child.terminate()
+    child.join()
+    return f"The child ended with {child.exitcode}."
 
-desk = Agent("desk", ScriptedModel(call(total), lambda prompt: say(prompt.results[0].text)), "Add.", tools=[total])
+desk = Agent("desk", ScriptedModel(call(work), lambda prompt: say(prompt.results[0].text)), "Work.", tools=[work])
 """
 
 
@@ -43,8 +46,8 @@ def test_tools_that_wait_in_asyncios_threads_leave_room_for_more(stage, desk):
     assert desk.model.result(0).text == "20"
 
 
-def test_the_end_of_a_tools_process_pool_does_not_stop_the_worker(stage, tmp_path):
-    (tmp_path / "app.py").write_text(POOL)
+def test_a_signal_for_a_tools_child_ends_it_and_not_the_worker(stage, tmp_path):
+    (tmp_path / "app.py").write_text(FORKING)
     with Site(tmp_path, **settings_of(stage)) as site:
         run = site.launch(SOJOURN, "run", "app.py", "Go.", stdout=tmp_path / "said", fresh=True)
-        assert run.wait() == 0 and "Interrupted" not in (tmp_path / "said").read_text()
+        assert run.wait() == 0 and "The child ended with -15." in (tmp_path / "said").read_text()
