@@ -58,11 +58,11 @@ class DeployedTools:
             own += [Bash(self._agent.workspace, self._workspace), Editor()]
         self._local = {tool.name: tool for tool in (*own, *_built_ins(self._agent, boundary))}
 
-    async def find(self, name: str) -> BaseTool | None:
+    async def find(self, name: str, *, to_run: bool = False) -> BaseTool | None:
         """A server is reached only if it has to be."""
         tool, frozen = self._local.get(name), self._boundary.rules.tools.get(name)
         if tool is None and frozen and frozen.origin:
-            tool = (await self._all(refresh=False)).get(name)
+            tool = (await self._all(refresh=False, to_run=frozen.origin if to_run else None)).get(name)
         if (
             tool is None
             and name == find_tools.name
@@ -118,13 +118,14 @@ class DeployedTools:
             raise NotReady(f"The function that gives the {what} failed, and will be called again: {cause}") from None
         return text
 
-    async def _all(self, *, refresh: bool) -> dict[str, BaseTool]:
+    async def _all(self, *, refresh: bool, to_run: str | None = None) -> dict[str, BaseTool]:
         declared, tools = self._agent.tools, dict(self._local)
         reserved = {"memory", "delegate", "handoff", *(t.get("name") for t in declared if isinstance(t, dict))}
         for source in declared:
             if isinstance(source, ToolSource):
+                taken = {*tools, *filter(None, reserved)}
                 try:
-                    found = await self._connections[source].tools({*tools, *filter(None, reserved)}, refresh=refresh)
+                    found = await self._connections[source].tools(taken, refresh=refresh, to_run=to_run)
                 except Unavailable as error:
                     raise NotReady(self._redactor.text(str(error))) from None
                 tools |= {tool.name: tool for tool in found}

@@ -88,7 +88,7 @@ class CallAttempt:
 
     async def run(self) -> Event:
         checker, name = CallChecker(self.deployment, self.writer), self.call.name
-        tool = await checker.tools.find(name)
+        tool = await checker.tools.find(name, to_run=True)
         outdated = checker.tools.is_outdated(self.writer.view.opening, name, tool)
         return await replace(self, outdated=outdated)._run(checker, tool)
 

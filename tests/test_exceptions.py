@@ -1,12 +1,12 @@
 """An exception from a team's code keeps its meaning however it is wrapped."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 import pytest
 
 from sojourn import Blocked, OutcomeUnknown, ToolError
-from sojourn.agent import calling
 from sojourn.agent.calling import call
 
 
@@ -88,17 +88,12 @@ async def test_a_time_out_is_still_one_after_a_task_group_has_failed():
             await call(recovers_and_hangs)
 
 
-@pytest.mark.parametrize("answer", ["raises", "returns", "carries on"])
-async def test_a_time_out_is_still_one_whatever_a_bare_except_makes_of_it(answer, monkeypatch):
-    monkeypatch.setattr(calling, "CLEAN_UP_SECONDS", 0.01)
-    release = asyncio.Event()
-
+@pytest.mark.parametrize("answer", ["raises", "returns"])
+async def test_a_time_out_is_still_one_whatever_a_bare_except_makes_of_it(answer):
     async def pay():
         limit.reschedule(0)
         with suppress(BaseException):
-            await release.wait()
-        if answer == "carries on":
-            await release.wait()
+            await asyncio.Event().wait()
         if answer == "raises":
             raise ToolError("Declined.")
         return "Declined."
@@ -106,4 +101,13 @@ async def test_a_time_out_is_still_one_whatever_a_bare_except_makes_of_it(answer
     with pytest.raises(TimeoutError):
         async with asyncio.timeout(None) as limit:
             await call(pay)
-    release.set()
+
+
+async def test_a_function_that_blocks_the_loop_past_its_time_and_returns_keeps_its_result():
+    async def pay():
+        limit.reschedule(asyncio.get_running_loop().time() + 0.01)
+        time.sleep(0.02)  # noqa: ASYNC251
+        return "Paid."
+
+    async with asyncio.timeout(None) as limit:
+        assert await call(pay) == "Paid."

@@ -1,5 +1,7 @@
 """Sessions against a server on the official SDK, over each transport."""
 
+from dataclasses import replace
+
 import psutil
 import pytest
 
@@ -117,12 +119,18 @@ def test_a_session_pauses_while_its_server_is_down(stage, shop):
 
 @over_http
 def test_an_approved_call_waits_while_its_token_is_refused(stage, shop):
-    server = shop.declared(auth=lambda: "a-made-up-token", approval=Approval())
-    session = stage.start(agent_with(ScriptedModel(REFUND, say("Done.")), server))
+    server = shop.declared(auth=lambda: "a-made-up-token", approval={"refund": Approval()})
+    payer = agent_with(ScriptedModel(REFUND, say("Done.")), server)
+    reader = replace(payer, name="reader", model=ScriptedModel(say("Hi."), call("look_up", order="A-1"), say("Done.")))
+    stage.serve(payer, reader)
+    session, other = stage.start(payer), stage.start(reader, keep_open=True)
     session.pending()
+    other.idle()
     shop.set("token", "another")
     session.approve()
     assert "'shop' is unavailable" in session.until(lambda status: status.state == "paused").detail
+    other.send("Look.")
+    assert other.idle(turns=2).reply == "Done." and reader.model.result(1).failed
 
     shop.set("token", "a-made-up-token")
     stage.run(stage.sessions.resume(session.id))

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from sojourn import Approval, Blocked, OutcomeUnknown, Start, tool
+from sojourn import Approval, Blocked, OutcomeUnknown, Refused, Start, tool
 from sojourn.testing import call, say
 
 DONE = say("Done.")
@@ -44,6 +44,13 @@ def test_a_lazy_result_fails_as_its_tool_would(virtual, desk):
         return map(send, ["a", "b"])
 
     assert virtual.start(desk.agent(call(send_all), DONE, tools=[send_all])).pending()[0].kind == "unknown"
+
+
+def test_a_start_refuses_facts_that_hold_themselves():
+    facts = {}
+    facts["self"] = facts
+    with pytest.raises(Refused, match="nests"):
+        Start("Go.", facts=facts)
 
 
 def test_a_start_keeps_what_it_was_given_then():

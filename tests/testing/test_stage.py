@@ -24,7 +24,12 @@ def agent(*script, name="desk", **options):
     return Agent(name, ScriptedModel(*script), "Work.", **options)
 
 
-def test_the_code_under_test_connects_to_the_stage(stage):
+@pytest.fixture
+def cloud_key(monkeypatch):
+    monkeypatch.setenv("TEMPORAL_API_KEY", "made-up")
+
+
+def test_the_code_under_test_connects_to_the_stage(cloud_key, stage):
     async def approve_all():
         async with Sessions.connect() as sessions:
             assert (sessions.task_queue, sessions.store.location) == (own.task_queue, own.store.location)

@@ -15,25 +15,21 @@ from sojourn.agent.exceptions import unwrapped
 
 T = TypeVar("T")
 
-CLEAN_UP_SECONDS = 5
-"""How long a cancelled function is waited for. After that it runs on unheard, as a thread does."""
-
 _Ended = tuple[Any, BaseException | None]
 """What was returned, or raised. Tasks and futures cannot carry every exception as one."""
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Raises one ordinary exception, never a group, unless the caller itself is cancelled."""
-    # In a task of its own, because a TaskGroup that fails can leave its task marked as being cancelled.
-    running = asyncio.create_task(_run(partial(function, *args, **kwargs)))
+    caller = asyncio.current_task()
+    cancels = caller.cancelling() if caller else 0
     try:
-        result, error = await asyncio.shield(running)
-    except asyncio.CancelledError:  # It was cut off, whatever a bare `except` in it goes on to raise or return.
-        running.cancel()
-        await asyncio.wait([running], timeout=CLEAN_UP_SECONDS)
-        raise
+        # In a task of its own, because a TaskGroup that fails can leave its task marked as being cancelled.
+        result, error = await asyncio.create_task(_run(partial(function, *args, **kwargs)))
     except KeyboardInterrupt as interrupt:  # It stopped the loop, and whoever runs the loop chose to go on.
         result, error = None, interrupt
+    if caller and caller.cancelling() > cancels:  # It was cut off, whatever a bare `except` in it made of that.
+        raise error if isinstance(error, asyncio.CancelledError) else asyncio.CancelledError()
     if error is None:
         return result
     raise unwrapped(error)

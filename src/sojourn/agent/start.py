@@ -50,9 +50,11 @@ class Start:
             raise Refused("message: it is missing or empty; say what the agent should do")
         if self.id is not None:
             object.__setattr__(self, "id", session_id(self.id))
+        if isinstance(self.grants, Iterator):  # The check would use it up.
+            object.__setattr__(self, "grants", list(self.grants))
+        self.as_input("agent", {"message": "to come"})
         for name in ("facts", "limits", "grants"):
             object.__setattr__(self, name, _copied(getattr(self, name)))
-        self.as_input("agent", {"message": "to come"})
 
     def as_input(self, agent: str, more: Json) -> SessionInput:
         """`more` holds the message, or the upload that it travels in."""
@@ -66,10 +68,10 @@ class Start:
 
 
 def _copied(value: Any) -> Any:
-    """A loop that builds a batch may change its dict for the next start, and a generator can be read only once."""
+    """A loop that builds a batch may change its dict for the next start."""
     if isinstance(value, dict):
         return {name: _copied(each) for name, each in value.items()}
-    return [_copied(each) for each in value] if isinstance(value, list | Iterator) else value
+    return type(value)(map(_copied, value)) if type(value) in (list, tuple, set) else value
 
 
 def session_id(given: object) -> str:

@@ -148,8 +148,11 @@ def _finite(arguments: Json) -> Json:
 
 
 class Connection(Protocol):
-    async def tools(self, taken: Collection[str], *, refresh: bool) -> list[BaseTool]:
-        """The tools, under names that are not `taken`. Raises Unavailable if they cannot be listed."""
+    async def tools(self, taken: Collection[str], *, refresh: bool, to_run: str | None = None) -> list[BaseTool]:
+        """The tools, under names that are not `taken`. Raises Unavailable if they cannot be listed.
+
+        `to_run` is the origin of the one that is about to be called.
+        """
 
 
 class ToolSource(ABC):

@@ -35,6 +35,8 @@ class McpConnection:
         self._clients: list[SharedClient] = []
         """The current client is last. Any before it are finishing their calls."""
         self._listing: Listing | None = None
+        self._in_doubt: set[str] = set()
+        """The tools that are listed again before they are next run."""
         self._closed = False
 
     async def aclose(self) -> None:
@@ -44,9 +46,10 @@ class McpConnection:
         if self._clients:
             await asyncio.wait([shared.task for shared in self._clients])
 
-    async def tools(self, taken: Collection[str], *, refresh: bool) -> list[BaseTool]:
-        if refresh or self._listing is None:
+    async def tools(self, taken: Collection[str], *, refresh: bool, to_run: str | None = None) -> list[BaseTool]:
+        if refresh or self._listing is None or any(to_run == f"{self._server.name}/{each}" for each in self._in_doubt):
             self._listing = await self._list()
+            self._in_doubt.clear()
         listed = self._listing
         assigned = listing.assign_names(self._server.name, listed, taken)
         return [McpTool(self._server, listed[tool], name, self._call) for tool, name in assigned.items()]
@@ -92,7 +95,7 @@ class McpConnection:
                 return await self._send(shared, client, tool, arguments, key)
         except Unavailable as error:
             if not self._closed and (shared.usable or self._server.approval_for(tool.name)):
-                self._listing = None  # So the next attempt waits for it to start, or pauses and keeps its approval.
+                self._in_doubt.add(tool.name)  # The next attempt waits for the start, or pauses and keeps its approval.
             raise ToolError(str(error), retry=True) from None
 
     async def _send(
@@ -104,9 +107,7 @@ class McpConnection:
                 return await client.call_tool(tool.name, arguments, meta=meta)
             except asyncio.CancelledError:
                 if self._server.command:
-                    self._listing = (
-                        None  # So the next call lists the tools first, which replaces a child that is stuck.
-                    )
+                    self._in_doubt.update(shared.listing)  # Listing them again replaces a child that is stuck.
                 raise
             except Exception as error:
                 failure = error

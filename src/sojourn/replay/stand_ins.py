@@ -54,7 +54,7 @@ class RecordedServer(ToolSource):
     def secret_values(self) -> list[str]:
         return self._server.secret_values()
 
-    async def tools(self, taken: Collection[str], *, refresh: bool) -> list[BaseTool]:
+    async def tools(self, taken: Collection[str], *, refresh: bool, to_run: str | None = None) -> list[BaseTool]:
         if self._tools is None:
             found = (self._tool(opening, each) for opening in self._openings for each in opening.tools)
             self._tools = {tool.name: tool for tool in found if tool}

@@ -111,7 +111,10 @@ class Sessions:
 
         With `if_running` or `if_closed`, this is `deliver` of an event that will not come again.
         """
-        start = replace(message, **options) if isinstance(message, Start) else Start(message, **options)
+        if isinstance(message, Start):
+            start = replace(message, **options) if options else message
+        else:
+            start = Start(message, **options)
         token = repeats.bound(token, agent, by, vars(start) | {"files": None}, files=start.files)
         if start.id is not None and not start.if_running == start.if_closed == "ignore":
             return (await self.deliver(agent, start, event_id=token or uuid.uuid4().hex, by=by)).session

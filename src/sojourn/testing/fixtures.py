@@ -1,5 +1,6 @@
 """The pytest fixtures. Installing Sojourn registers them; they cost nothing until a test asks for one."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,7 +43,11 @@ def stage(
 
     with Stage(sojourn_portal, sojourn_client, tmp_path / "store") as stage:
         # Or `Sessions.connect`, in the code under test, would reach whatever the developer's shell names.
-        monkeypatch.setenv("TEMPORAL_ADDRESS", sojourn_client.service_client.config.target_host)
+        config = sojourn_client.service_client.config
+        if not (config.tls or config.api_key):
+            for name in [name for name in os.environ if name.startswith(("TEMPORAL_API_KEY", "TEMPORAL_TLS"))]:
+                monkeypatch.delenv(name)
+        monkeypatch.setenv("TEMPORAL_ADDRESS", config.target_host)
         monkeypatch.setenv("TEMPORAL_NAMESPACE", sojourn_client.namespace)
         monkeypatch.setenv("SOJOURN_STORE", stage.sessions.store.location)
         monkeypatch.setenv("SOJOURN_TASK_QUEUE", stage.sessions.task_queue)

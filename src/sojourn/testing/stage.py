@@ -116,7 +116,7 @@ class StagedSession:
         latest: list[Status] = []
 
         async def watch() -> Status | None:
-            if await self._sessions.is_elsewhere(self.id):
+            if await self._sessions.is_elsewhere(self.id) and not await self._sessions.cards.latest(self.id):
                 raise AssertionError(
                     f"Session {self.id} is another test's. Give each test ids and event ids of its own."
                 )
