@@ -1,10 +1,12 @@
 """A team's slip of the pen must not leave a session with less protection than they wrote."""
 
 import functools
+from uuid import UUID, uuid4
 
 import pytest
+from pydantic import BaseModel, Field
 
-from sojourn import Approval, Blocked, OutcomeUnknown, Refused, Start, tool
+from sojourn import Approval, Blocked, OutcomeUnknown, Refused, Start, ToolError, tool
 from sojourn.testing import call, say
 
 DONE = say("Done.")
@@ -59,3 +61,32 @@ def test_a_start_keeps_what_it_was_given_then():
     facts["orders"].append("B")
     limits["usd"] = 100
     assert (start.facts, start.limits, start.grants) == ({"orders": ["A"]}, {"usd": 1}, [{"tool": "pay"}])
+
+
+def test_a_call_that_fails_after_a_persons_retry_is_still_unknown(virtual, desk):
+    failures = [OutcomeUnknown("No answer.")] * 3
+
+    @tool(effect="idempotent")
+    def create() -> str:
+        raise failures.pop() if failures else ToolError("That name is taken.")
+
+    session = virtual.start(desk.agent(call(create), DONE, tools=[create]))
+    [first] = session.pending()
+    session.resolve("retry", first)
+    [again] = session.until(lambda status: status.pending and status.pending[0].id != first.id).pending
+    assert again.kind == "unknown" and desk.model.served == {0: 1}
+
+
+def test_a_grant_covers_its_very_arguments_whatever_defaults_they_get(virtual, desk):
+    class Payment(BaseModel):
+        amount: int
+        id: UUID = Field(default_factory=uuid4)
+
+    @tool
+    def send(payment: Payment) -> str:
+        return "Sent."
+
+    calls = [call(send, payment={"amount": amount}) for amount in (5, 6)]
+    grants = [{"tool": "send", "arguments": {"payment": {"amount": 5}}}]
+    virtual.start(desk.agent(*calls, DONE, tools=[send]), grants=grants).result()
+    assert [desk.model.result(step).failed for step in (0, 1)] == [False, True]

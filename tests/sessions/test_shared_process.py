@@ -24,6 +24,17 @@ def work() -> str:
 
 desk = Agent("desk", ScriptedModel(call(work), lambda prompt: say(prompt.results[0].text)), "Work.", tools=[work])
 """
+FAILING = """
+import os
+from sojourn import Agent
+from sojourn.testing import ScriptedModel, say
+
+def database():
+    yield
+    raise RuntimeError(f"No goodbye from {os.environ['DB_PASSWORD']}.")
+
+desk = Agent("desk", ScriptedModel(say("Done.")), "Work.", lifespan=database, secrets=["DB_PASSWORD"])
+"""
 
 
 async def test_a_functions_decimal_precision_is_its_own():
@@ -51,3 +62,11 @@ def test_a_signal_for_a_tools_child_ends_it_and_not_the_worker(stage, tmp_path):
     with Site(tmp_path, **settings_of(stage)) as site:
         run = site.launch(SOJOURN, "run", "app.py", "Go.", stdout=tmp_path / "said", fresh=True)
         assert run.wait() == 0 and "The child ended with -15." in (tmp_path / "said").read_text()
+
+
+def test_an_error_that_ends_the_process_shows_no_secret(stage, tmp_path):
+    (tmp_path / "app.py").write_text(FAILING)
+    with Site(tmp_path, **settings_of(stage), DB_PASSWORD="a-made-up-password") as site:
+        run = site.launch(SOJOURN, "run", "app.py", "Go.", stdout=tmp_path / "said", fresh=True)
+        assert run.wait() == 1
+    assert "No goodbye from [secret]" in (said := (tmp_path / "said").read_text()) and "a-made-up" not in said

@@ -51,6 +51,8 @@ def objection(
 
     def covers(grant: Grant) -> bool:
         fixed = grant.arguments or {}
+        if fixed and is_same(arguments, arguments | fixed):  # A default such as `uuid4` would differ each time.
+            return True
         try:
             asked, allowed = validate(arguments), validate(arguments | fixed)
         except Refused:

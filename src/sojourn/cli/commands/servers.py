@@ -1,6 +1,7 @@
 """The commands that serve an app until they are told to stop."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -37,6 +38,7 @@ def loaded(name: str, log_level: str) -> Iterator["App"]:
     secrets = app.secret_values()
     logs.log_to_stderr(logging.getLevelNamesMapping()[log_level.upper()], escape=visible)
     logs.remove_secrets(secrets)
+    sys.excepthook = lambda *raised: logging.getLogger("sojourn").critical("An error ended it.", exc_info=raised)
     try:
         yield app
     except SojournError as error:
