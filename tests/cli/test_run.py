@@ -42,7 +42,7 @@ def test_an_app_in_a_package_is_told_how_to_name_it(project, folder):
     (folder / "shop").mkdir()
     (folder / "shop/__init__.py").touch()
     (folder / "shop/app.py").write_text("from . import orders")
-    assert "as in shop.app." in project.run("run", "shop/app.py", "Go.", code=1).stderr
+    assert "as in package.app." in project.run("run", "shop/app.py", "Go.", code=1).stderr
 
 
 def test_a_second_owner_is_not_taken_in_place_of_the_first(project):

@@ -61,12 +61,14 @@ def test_a_start_keeps_what_it_was_given_then():
     facts["orders"].append("B")
     limits["usd"] = 100
     assert (start.facts, start.limits, start.grants) == ({"orders": ["A"]}, {"usd": 1}, [{"tool": "pay"}])
+    assert Start("Go.", facts={"orders": map(str, [1])}).facts == {"orders": ["1"]}
 
 
-def test_a_call_that_fails_after_a_persons_retry_is_still_unknown(virtual, desk):
+@pytest.mark.parametrize("classification", ["evidence", "sensitive"])
+def test_a_call_that_fails_after_a_persons_retry_is_still_unknown(virtual, desk, classification):
     failures = [OutcomeUnknown("No answer.")] * 3
 
-    @tool(effect="idempotent")
+    @tool(effect="idempotent", classification=classification)
     def create() -> str:
         raise failures.pop() if failures else ToolError("That name is taken.")
 
@@ -75,6 +77,7 @@ def test_a_call_that_fails_after_a_persons_retry_is_still_unknown(virtual, desk)
     session.resolve("retry", first)
     [again] = session.until(lambda status: status.pending and status.pending[0].id != first.id).pending
     assert again.kind == "unknown" and desk.model.served == {0: 1}
+    assert ("That name is taken." in again.reason) == (classification == "evidence")
 
 
 def test_a_grant_covers_its_very_arguments_whatever_defaults_they_get(virtual, desk):

@@ -137,8 +137,9 @@ def _import(name: str) -> ModuleType:
     try:
         return _import_file(path.resolve()) if is_file else importlib.import_module(name)
     except ImportError as error:
-        if is_file and Path(folder, "__init__.py").is_file() and error.name in (None, package := Path(folder).name):
-            remedy = f"For a file in a package, give its importable name, as in {package}.{path.stem}."
+        wants_its_package = "relative import" in str(error) or error.name == Path(folder).name
+        if is_file and wants_its_package and Path(folder, "__init__.py").is_file():
+            remedy = f"For a file in a package, give its importable name, as in package.{path.stem}."
             raise AppError(f"{_located(error)}. {remedy}") from error
         if isinstance(error, ModuleNotFoundError) and not is_file and f"{name}.".startswith(f"{error.name}."):
             raise AppError(f"There is no module {name}; give an app's file, or its importable name.") from None

@@ -1,6 +1,7 @@
 """`Start`: all that a session can be started with."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Literal
 
@@ -50,11 +51,10 @@ class Start:
             raise Refused("message: it is missing or empty; say what the agent should do")
         if self.id is not None:
             object.__setattr__(self, "id", session_id(self.id))
-        if isinstance(self.grants, Iterator):  # The check would use it up.
-            object.__setattr__(self, "grants", list(self.grants))
-        self.as_input("agent", {"message": "to come"})
         for name in ("facts", "limits", "grants"):
-            object.__setattr__(self, name, _copied(getattr(self, name)))
+            with suppress(RecursionError):  # The check refuses what nests so deep.
+                object.__setattr__(self, name, _copied(getattr(self, name)))
+        self.as_input("agent", {"message": "to come"})
 
     def as_input(self, agent: str, more: Json) -> SessionInput:
         """`more` holds the message, or the upload that it travels in."""
@@ -68,9 +68,11 @@ class Start:
 
 
 def _copied(value: Any) -> Any:
-    """A loop that builds a batch may change its dict for the next start."""
+    """A loop that builds a batch may change its dict for the next start, and an iterator can be read only once."""
     if isinstance(value, dict):
         return {name: _copied(each) for name, each in value.items()}
+    if isinstance(value, Iterator):
+        return list(map(_copied, value))
     return type(value)(map(_copied, value)) if type(value) in (list, tuple, set) else value
 
 

@@ -60,6 +60,11 @@ def remove_secrets(secrets: Sequence[str]) -> None:
     logging.setLogRecordFactory(make_clean)
 
 
+def print_uncaught(_kind: type[BaseException], error: BaseException, _traceback: object) -> None:
+    """As Python would, less the secrets."""
+    sys.stderr.write(_cleaned("".join(traceback.format_exception(error)), _secrets))
+
+
 def _cleaned(text: str, secrets: Sequence[str]) -> str:
     return without_callbacks(clean(text, longest_first([*secrets, *of_all_calls()])))
 

@@ -34,11 +34,11 @@ def loaded(name: str, log_level: str) -> Iterator["App"]:
     """The app, with logging set up. Its secrets are kept out of the log, and out of an error from the block."""
     from sojourn.agent.app import App
 
+    sys.excepthook = logs.print_uncaught  # First, so that the app may wrap or replace it.
     app = App.load(name)
     secrets = app.secret_values()
     logs.log_to_stderr(logging.getLevelNamesMapping()[log_level.upper()], escape=visible)
     logs.remove_secrets(secrets)
-    sys.excepthook = lambda *raised: logging.getLogger("sojourn").critical("An error ended it.", exc_info=raised)
     try:
         yield app
     except SojournError as error:
