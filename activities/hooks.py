@@ -44,7 +44,7 @@ class Hooks:
             try:
                 said = await self._call(hook, id=fingerprint(self._run, kind, about, length=32), kind=kind, **details)
                 if isinstance(said, Blocked):
-                    raise said
+                    raise Blocked(str(said))
                 if isinstance(said, Approval):
                     raise TypeError("it returned an Approval, which only a rule can ask for; use tool(approval=…)")
             except Blocked as blocked:

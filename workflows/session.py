@@ -62,11 +62,8 @@ def _add_operation(kind: type[Operation]) -> None:
     @workflow.update(name=kind.name, description=kind.__doc__)
     @one_argument
     def update(self: Handlers, payload: RawValue = NOTHING, *extra: object) -> RawValue:
-        state, operation, sent = (
-            self._current(),
-            parse(kind, json_argument(payload, extra)),
-            workflow.current_update_info(),
-        )
+        state, sent = self._current(), workflow.current_update_info()
+        operation = parse(kind, json_argument(payload, extra))
         operations.apply(state, sent_as(operation, sent.id) if sent and not state.run.format_1 else operation)
         return contracts.pack_in_full(status_of(self._state).abridged())
 
