@@ -148,8 +148,7 @@ class Chat:
         return "stop" if held.stop else "message" if held.messages or not held.status.entries else None
 
     async def is_erased(self) -> bool:
-        card = await self._sessions.cards.get(self._published.journal)
-        return card is not None and card.erased_at is not None
+        return await self._sessions.cards.is_erased(self._published.journal)
 
     async def timeline_page(self, start: int, size: int) -> ChatPage:
         return await self._conversation.page(await self._thread(), start, size)
