@@ -51,6 +51,14 @@ def until_forgotten(stage, *journals):
         assert stage.run(Runs(stage.sessions.client, journal).are_gone(inf))
 
 
+def test_a_session_lingers_while_the_index_still_has_its_memo(stage, desk, monkeypatch):
+    journal = closed(stage, desk.agent(say("Done.")), "Go.").result().journal
+    erase(stage, journal.session)
+    until_forgotten(stage, journal)
+    monkeypatch.setattr(Runs, "_indexed", AsyncMock(return_value=[journal.run]))
+    assert not stage.run(Runs(stage.sessions.client, journal).are_gone(0))
+
+
 def test_a_family_is_erased_and_its_audit_still_verifies(stage, desk, cli):
     session = closed(stage, lead_of_two(desk), "canary-task", owner="canary-owner", facts={"card": "canary-card"})
     stage.session(session.result().successor).result()

@@ -120,6 +120,16 @@ def test_a_frozen_worker_that_thaws_cannot_undo_an_erasure(site, stage):
     assert (verified.ok, verified.erased_by) == (True, "dpo")
 
 
+def test_a_second_signal_ends_a_worker_in_the_middle_of_its_call_and_loses_nothing(site):
+    session = site.start(call("upsert", how="hang"), say("Done."))
+    site.await_runs(1)
+    site.signal(signal.SIGTERM)
+    site.signal(signal.SIGINT)  # Two of one kind may be delivered as one.
+    assert site.workers[0].wait() in (128 + signal.SIGTERM, 128 + signal.SIGINT)
+    site.spawn()
+    assert session.result().finished and site.runs() == ["upsert", "upsert"]
+
+
 def test_sigterm_lets_a_busy_tool_finish_and_it_is_not_taken_for_dead(site):
     session = site.start(call("charge", how="spin"), say("Done."))
     site.await_runs(1)

@@ -21,7 +21,7 @@ from sojourn.core.brief import CallStatus
 from sojourn.core.durations import Duration
 from sojourn.core.entries import Slot
 from sojourn.core.errors import SojournError
-from sojourn.core.events import Event, Interrupted, Purpose, Without
+from sojourn.core.events import Event, Interrupted, Purpose, RejectionCause, Without
 from sojourn.core.failures import Cause, ModelFailure
 from sojourn.core.inputs import JournalId, SessionInput
 from sojourn.core.limits import Allowance, Limits, Spend
@@ -188,10 +188,6 @@ class Final(Wire):
     output: Any = None
     whole_output: str | None = None
     review: Gate | None = None
-
-
-RejectionCause = Literal["output", "blocked", "empty"]
-"""Each is also the topic of the notice that sends the reply back."""
 
 
 class Rejection(Wire):

@@ -1,7 +1,7 @@
 """What the journal records. Every entry holds one of these."""
 
 from datetime import datetime
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -20,6 +20,8 @@ from sojourn.core.workspace import Changes
 
 Purpose = Literal["step", "summary", "goal", "drift"]
 Without = Literal["thinking", "files", "old_tools"]
+RejectionCause = Literal["output", "blocked", "empty"]
+"""Each is also the topic of the notice that sends the reply back."""
 
 _PAUSES = ("pause_turn", "compaction", "server_timeout")
 
@@ -94,6 +96,10 @@ class Notice(Recorded):
     text: str
     stale: list[str] | None = None
     changes: Changes | None = None
+
+    @property
+    def rejects_reply(self) -> bool:
+        return self.topic in get_args(RejectionCause)
 
 
 class Replied(Recorded):

@@ -10,6 +10,7 @@ from sojourn.core.brief import Content
 from sojourn.core.entries import Body, Entry, Slot, Unreadable, compose, decode
 from sojourn.core.events import Event, Returned
 from sojourn.core.inputs import JournalId
+from sojourn.core.slices import sliced
 from sojourn.core.text import digest, to_json
 from sojourn.core.window.view import View
 from sojourn.core.wire import Json, Wire
@@ -75,8 +76,8 @@ class Journal:
 
     async def written(self, positions: Sequence[int]) -> AsyncIterator[Entry]:
         """Those of the entries that are there, in the order given."""
-        for first in range(0, len(positions), READ_AHEAD):
-            for entry in filter(None, await self.find_all(positions[first : first + READ_AHEAD])):
+        for some in sliced(positions, READ_AHEAD):
+            for entry in filter(None, await self.find_all(some)):
                 yield entry
 
     async def scan(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Entry]:

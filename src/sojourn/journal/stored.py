@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import suppress
 
 from pydantic import ValidationError
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from sojourn.core.audit import Condition, StoredEntry, inspect_entry
 from sojourn.core.entries import Entry, Unreadable, split
 from sojourn.core.pricing import Claim
+from sojourn.core.slices import sliced
 from sojourn.core.text import digest
 from sojourn.journal.journal import READ_AHEAD, Journal
 
@@ -35,8 +36,8 @@ async def readable(journal: Journal, written: list[int]) -> AsyncIterator[list[E
             return await journal.find(position)
         return None
 
-    for first in range(0, len(written), READ_AHEAD):
-        yield list(filter(None, await asyncio.gather(*map(find, written[first : first + READ_AHEAD]))))
+    for batch in sliced(written, READ_AHEAD):
+        yield list(filter(None, await asyncio.gather(*map(find, batch))))
 
 
 async def latest(journal: Journal, settled: int, count: int | None = LATEST_ENTRIES) -> AsyncIterator[Entry]:
@@ -113,9 +114,8 @@ async def _with_bodies(journal: Journal, batch: list[int]) -> dict[int, bytes]:
     }
 
 
-async def _batches(journal: Journal) -> list[list[int]]:
-    written = await positions(journal)
-    return [written[first : first + READ_AHEAD] for first in range(0, len(written), READ_AHEAD)]
+async def _batches(journal: Journal) -> Iterator[list[int]]:
+    return sliced(await positions(journal), READ_AHEAD)
 
 
 async def _raw(journal: Journal, batch: list[int]) -> list[tuple[int, bytes]]:

@@ -131,7 +131,7 @@ def _end_of_turn(entries: list[Entry]) -> int:
                 Judged(purpose="goal")
                 | ModelFailed(purpose="goal")  # Unless a verdict follows, the check was never made.
                 | Requested(about="review")
-                | Notice(topic="output" | "blocked" | "empty")
+                | Notice(rejects_reply=True)
             ):
                 end = len(entries)
             case Requested(about="limit") if not end and all(each.event.kind != "message" for each in entries[:index]):

@@ -16,6 +16,7 @@ from sojourn.core.errors import Refused
 from sojourn.core.events import AboutCall, Dispatched, Launched, Requested, Returned, Waiting
 from sojourn.core.grants import unexpired
 from sojourn.core.requests import Request
+from sojourn.core.slices import sliced
 from sojourn.core.status import Status
 from sojourn.core.text import line
 from sojourn.core.window.view import View
@@ -46,8 +47,8 @@ async def disturbances(app: App, store: Store, statuses: Sequence[Status]) -> li
         return [Disturbance(id=status.id, agent=status.agent, kind=kind, detail=detail) async for kind, detail in found]
 
     found: list[Disturbance] = []
-    for first in range(0, len(statuses), AT_ONCE):
-        found += chain(*await asyncio.gather(*map(of, statuses[first : first + AT_ONCE])))
+    for some in sliced(statuses, AT_ONCE):
+        found += chain(*await asyncio.gather(*map(of, some)))
     return found
 
 

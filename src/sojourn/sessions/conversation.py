@@ -7,11 +7,10 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from sojourn.agent.agent import Agent
 from sojourn.core import events
-from sojourn.core.contracts import RejectionCause
 from sojourn.core.entries import Entry
 from sojourn.core.status import Status
 from sojourn.core.wire import Wire
@@ -130,7 +129,7 @@ class Conversation:
         match later:
             case events.Decided(about="review") if not later.leaves_open:
                 return later.ruling == "approved"
-            case events.Notice(topic=topic) if topic in get_args(RejectionCause):
+            case events.Notice(rejects_reply=True):
                 return False
             case events.Replied():
                 return not self.is_reviewed

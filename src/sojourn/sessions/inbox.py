@@ -11,6 +11,7 @@ from itertools import chain
 from pydantic import AwareDatetime, TypeAdapter
 
 from sojourn.core.errors import Refused
+from sojourn.core.slices import sliced
 from sojourn.core.status import Pending, Status
 from sojourn.sessions import index, statuses
 from sojourn.sessions.backend import Backend, temporal_errors
@@ -30,8 +31,8 @@ _RANK = TypeAdapter(Rank)
 
 async def everything(backend: Backend, owner: OneOrMore) -> AsyncIterator[Pending]:
     requests = [request for _, request in ranked(await _all(Waiting(backend, owner)), datetime.now(UTC))]
-    for start in range(0, len(requests), index.PAGE_SIZE):
-        for request in await _as_they_stand(backend, requests[start : start + index.PAGE_SIZE]):
+    for page in sliced(requests, index.PAGE_SIZE):
+        for request in await _as_they_stand(backend, page):
             yield request
 
 

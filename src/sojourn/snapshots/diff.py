@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from difflib import Match, SequenceMatcher
 from typing import NamedTuple
 
+from sojourn.core.slices import sliced
 from sojourn.snapshots.archive import Archive
 from sojourn.snapshots.tasks import in_thread
 from sojourn.snapshots.tree import Entry
@@ -139,8 +140,7 @@ def _span(start: int, end: int) -> bytes:
 def _literal(data: bytes) -> Iterator[str]:
     yield f"literal {len(data)}"
     packed = zlib.compress(data)
-    for start in range(0, len(packed), len(_LENGTHS)):
-        piece = packed[start : start + len(_LENGTHS)]
+    for piece in sliced(packed, len(_LENGTHS)):
         yield _LENGTHS[len(piece) - 1] + base64.b85encode(piece, pad=True).decode()
     yield ""
 

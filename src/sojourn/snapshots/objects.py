@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import zstandard
 
+from sojourn.core.slices import sliced
 from sojourn.core.workspace import Snapshot
 from sojourn.snapshots.tree import CHUNK_BYTES, MAX_PATH_BYTES, MODE_BITS, Chunk, Entry, Pack, digest_of
 from sojourn.store.base import is_key
@@ -95,8 +96,8 @@ def _lines(manifest: Manifest) -> Iterator[bytes]:
 
     parent, paths = manifest.parent, list(manifest.entries)
     yield _line([parent and (parent.name, parent.digest), list(manifest.packs.items())])
-    for start in range(0, len(paths), ENTRIES_A_LINE):
-        yield _line([row(path) for path in paths[start : start + ENTRIES_A_LINE]])
+    for some in sliced(paths, ENTRIES_A_LINE):
+        yield _line([row(path) for path in some])
 
 
 def _line(value: object) -> bytes:

@@ -21,6 +21,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sojourn.core.errors import SojournError
+from sojourn.core.slices import sliced
 from sojourn.store.base import THREADS, Change, ThreadedStore, is_key
 
 if TYPE_CHECKING:
@@ -95,8 +96,7 @@ class S3Store(ThreadedStore):
     def _delete(self, prefix: str) -> None:
         names = [*self._names(f"{prefix}/", "", PAGE_KEYS), prefix]
         with self._s3() as s3:
-            for start in range(0, len(names), PAGE_KEYS):
-                batch = names[start : start + PAGE_KEYS]
+            for batch in sliced(names, PAGE_KEYS):
                 response = s3.delete_objects(
                     Bucket=self._bucket,
                     Delete={"Objects": [{"Key": self._prefix + name} for name in batch], "Quiet": True},
