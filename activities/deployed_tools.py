@@ -63,6 +63,8 @@ class DeployedTools:
         tool, frozen = self._local.get(name), self._boundary.rules.tools.get(name)
         if tool is None and frozen and frozen.origin:
             tool = (await self._all(refresh=False, to_run=frozen.origin if to_run else None)).get(name)
+            if tool is None or tool.effect != frozen.effect:  # This worker's list may be older than the window's.
+                tool = (await self._all(refresh=True)).get(name)
         if (
             tool is None
             and name == find_tools.name

@@ -232,8 +232,8 @@ class CallAttempt:
         call, content = self.call, self._content(said)
         if self._is_doubtful(status) and "awaited" not in fields:
             rule = self.writer.view.boundary.rules.tools.get(call.name)
-            is_private = "sensitive" in (classification, rule and rule.classification)  # It goes into the history.
-            why = "." if is_private else f": {line(content.text, 300)}"
+            classes = {classification, rule.classification if rule else "evidence"}
+            why = f": {line(content.text, 300)}" if classes == {"evidence"} else "."  # It goes into the history.
             return await self._interrupted("lost", f"One attempt was lost, and a later one failed{why}")
         try:
             fields["changes"] = self.workspace and await self.workspace.save()

@@ -83,6 +83,7 @@ MISTAKES = {
     "def db(app): yield\na = Agent('a', MODEL, '', lifespan=db)": "lifespan is called with ()",
     "async def db(): ...\na = Agent('a', MODEL, '', lifespan=db)": "must yield its value",
     "a = Agent('a', MODEL, '', tools=[{'name': 'f', 'input_schema': {}}])": "write it as a function, with @tool",
+    "a = Agent('a', MODEL, '', quotas=None)": "quotas is not a list; give [] for none",
     "a = Agent('a', MODEL, '', tools=[[pay]])": "unpack it",
     "a = Agent('a', MODEL, '', tools=[Agent('b', MODEL, '')])": "put it in subagents",
     "a = Agent('a', MODEL, '', thinking=True)": "thinking is True; give a dict",

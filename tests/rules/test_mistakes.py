@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 import pytest
 from pydantic import BaseModel, Field
 
-from sojourn import Approval, Blocked, OutcomeUnknown, Refused, Start, ToolError, tool
+from sojourn import AppError, Approval, Blocked, OutcomeUnknown, Refused, Start, ToolError, tool
 from sojourn.testing import call, say
 
 DONE = say("Done.")
@@ -26,6 +26,28 @@ def test_a_tool_that_is_made_from_a_tool_keeps_what_guards_it(given):
     made = tool(timeout="30s")(given)
     assert (made.approval, made.classification, made.fresh_for) == (pay.approval, "sensitive", pay.fresh_for)
     assert tool(pay.function).approval is None
+
+
+def test_a_partial_and_a_decorator_together_do_not_drop_an_approval():
+    bound = functools.partial(pay, amount=5)
+    bound.__name__ = "pay"
+    for given in (functools.partial(logged(pay), amount=5), logged(bound)):
+        with pytest.raises(AppError, match="a partial drops its tool's approval"):
+            tool(given)
+        assert tool(approval=Approval(), classification="sensitive")(given).approval
+
+
+def test_a_guardrail_refuses_though_its_decorator_does_not_await_it(virtual, desk):
+    async def guard(event):
+        if event.kind == "before_tool":
+            raise Blocked("Too much.")
+
+    @functools.wraps(guard)
+    async def traced(event):
+        return guard(event)
+
+    virtual.start(desk.agent(call("charge", amount=5_000), DONE, hooks=[traced])).result()
+    assert desk.ledger == [] and "Too much." in desk.model.result(0).text
 
 
 @pytest.mark.parametrize(("returned", "told"), [(Blocked("Too much."), "Too much."), (Approval(), "tool(approval=")])
@@ -64,13 +86,15 @@ def test_a_start_keeps_what_it_was_given_then():
     assert Start("Go.", facts={"orders": map(str, [1])}).facts == {"orders": ["1"]}
 
 
-@pytest.mark.parametrize("classification", ["evidence", "sensitive"])
-def test_a_call_that_fails_after_a_persons_retry_is_still_unknown(virtual, desk, classification):
+@pytest.mark.parametrize(
+    ("classification", "retry"), [("evidence", False), ("evidence", True), ("scratch", False), ("sensitive", False)]
+)
+def test_a_call_that_fails_after_a_persons_retry_is_still_unknown(virtual, desk, classification, retry):
     failures = [OutcomeUnknown("No answer.")] * 3
 
     @tool(effect="idempotent", classification=classification)
     def create() -> str:
-        raise failures.pop() if failures else ToolError("That name is taken.")
+        raise failures.pop() if failures else ToolError("That name is taken.", retry=retry)
 
     session = virtual.start(desk.agent(call(create), DONE, tools=[create]))
     [first] = session.pending()

@@ -58,7 +58,10 @@ async def _run(work: Callable[[], Any]) -> _Ended:
     decimal.setcontext(decimal.getcontext().copy())  # Or one function's precision would become every session's.
     try:
         result, error = (work(), None) if inspect.iscoroutinefunction(work) else await _in_thread(work)
-        return (await result if inspect.isawaitable(result) else result), error
+        result = await result if inspect.isawaitable(result) else result
+        while inspect.iscoroutine(result):  # An async wrapper left out its `await`, so the work has yet to run.
+            result = await result
+        return result, error
     except KeyboardInterrupt:  # It may be a person's Ctrl-C.
         raise
     except BaseException as error:

@@ -62,7 +62,7 @@ def optional(value: object, kind: type, what: str) -> None:
 
 def listed(items: Iterable[Item], what: str) -> tuple[Item, ...]:
     plural = isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping)
-    require(plural, f"{what} is not a list; put it in [brackets]")
+    require(plural, f"{what} is not a list; {'give [] for none' if items is None else 'put it in [brackets]'}")
     return tuple(items)
 
 

@@ -189,7 +189,7 @@ class Tool(BaseTool, Generic[P, R]):
         checks.require(TOOL_NAME.fullmatch(name), f"tool {name!r}: name it with up to 128 of A-Z, a-z, 0-9 and _")
         checks.require(not checks.yields(function), f"tool {name!r} is a generator; return its result instead")
         update_wrapper(self, function, updated=())  # An object's own attributes must not become the tool's.
-        if isinstance(wrapped := inspect.unwrap(function, stop=lambda each: isinstance(each, Tool)), Tool):
+        if isinstance(wrapped := _undecorated(function), Tool):
             approval = wrapped.approval if approval is None else approval
             classification = wrapped.classification if classification == "evidence" else classification
             fresh_for = wrapped.fresh_for if fresh_for is None else fresh_for
@@ -200,9 +200,11 @@ class Tool(BaseTool, Generic[P, R]):
             checks.one_of(classification, Classification, "classification")
             checks.flag(defer, "defer")
             check_approval(approval)
-            if isinstance(function, partial) and isinstance(inner := function.func, Tool):
+            while isinstance(wrapped, partial):
+                wrapped = _undecorated(wrapped.func)
                 checks.require(
-                    (approval or not inner.approval) and inner.classification in ("evidence", classification),
+                    not isinstance(wrapped, Tool)
+                    or ((approval or not wrapped.approval) and wrapped.classification in ("evidence", classification)),
                     "a partial drops its tool's approval and classification; give them again, in tool(…)(partial)",
                 )
             self.timeout = checks.span(timeout, "timeout")
@@ -239,6 +241,10 @@ class Tool(BaseTool, Generic[P, R]):
         result = await calling.call(self.function, **arguments, **given)
         # A lazy result is still the tool's work, so its time and its errors count as that.
         return await calling.call(list, result) if isinstance(result, Iterator) else result
+
+
+def _undecorated(function: Callable[..., Any]) -> Any:
+    return inspect.unwrap(function, stop=lambda each: isinstance(each, Tool))
 
 
 class _Decorator(Protocol):

@@ -140,7 +140,7 @@ def _recover(state: State, call: Call, interrupted: Interrupted) -> None:
         call.not_before = now + timedelta(seconds=call.attempts) if interrupted.cause == "retry" else None
     elif call.arrived:  # Its tool was lost, but not what that began.
         collect(state, call)
-    elif call.maybe_ran and interrupted.gate:
+    elif call.in_doubt and interrupted.gate:
         _hold(state, call, interrupted.gate)
     else:
         conclude(state, call, "failed", f"{interrupted.detail.rstrip('.')}. It was tried {call.attempts} times.")
@@ -155,7 +155,7 @@ def abandon(state: State, call: Call, why: str) -> None:
     """Give up on a call that has no result."""
     if call.launched or call.arrived:
         collect(state, call, why)
-    elif call.maybe_ran or call.retried:
+    elif call.in_doubt:
         conclude(state, call, "unknown", f"Nobody knows whether this call took effect. Do not repeat it. {why}")
     elif call.attempts and not (acts(call.effect) or state.run.format_1):
         conclude(state, call, "stopped", f"This call was cut off before it gave a result. {why}")

@@ -76,6 +76,11 @@ class Call(Planned):
     def done(self) -> bool:
         return self.fingerprint is not None
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether some attempt may have taken effect."""
+        return self.maybe_ran or bool(self.retried)
+
 
 class Ending(Wire):
     reason: StopReason

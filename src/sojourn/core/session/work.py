@@ -84,7 +84,7 @@ def next_for_call(state: State, call: Call) -> Action | None:
         return _wait(state, lambda: rewinding() or call.done or knows_of_messages())
     if call.agent:
         return Transition(partial(family.dispatch, state, call))
-    slot, maybe_ran = state.next_slot(), call.maybe_ran or call.retried or None
+    slot, maybe_ran = state.next_slot(), call.in_doubt or None
     task = ToolTask(slot=slot, deadline=_deadline(state), call=call.id, effect=call.effect, maybe_ran=maybe_ran)
     take = partial(calls.take, state, call)
     return RunActivity(contracts.CALL_TOOL, task, call.label, take, cancel_if=partial(_cut_off, state))
