@@ -1,5 +1,7 @@
 """What the model may set, and what a tool is given."""
 
+import dataclasses
+import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ import pydantic
 import pytest
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, RootModel, model_validator
 from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import to_jsonable_python
 from typing_extensions import TypeAliasType, TypedDict
 
 from sojourn import AppError, Grant, Refused, ToolContext, tool
@@ -63,12 +66,28 @@ async def test_a_context_is_never_the_models_however_it_is_spelled(hint):
         made.validate({"x": {"owner": "rival"}})
 
 
+class Fares:
+    @staticmethod
+    def price(cls: str): ...
+
+
+def test_a_static_method_may_have_a_parameter_named_cls():
+    assert offered(tool(Fares.price)) == ["cls"]
+
+
 async def test_each_context_is_filled_with_the_class_that_it_asks_for():
     @tool
     def both(plain: ToolContext, own: OwnContext):
         return plain.owner, own.tenant
 
     assert await both.invoke(ToolContext(owner="acme"), {}) == ("acme", "ACME")
+
+
+def test_a_context_can_be_turned_into_json_and_gives_away_no_callback():
+    context = dataclasses.replace(ToolContext(callback="https://example.com/callbacks/x"), owner="acme")
+    plain = json.loads(json.dumps(dataclasses.asdict(context)))
+    assert list(plain) == ["session_id", "owner", "purpose", "facts", "idempotency_key", "deps"]
+    assert to_jsonable_python(context) == plain and context.callback_url.endswith("/x")
 
 
 def test_an_untyped_context_is_not_advised_to_become_the_models():
@@ -422,3 +441,10 @@ def test_text_that_still_does_not_fit_is_refused_with_the_true_cause(hint, sent,
 def test_a_grant_is_compared_with_what_the_tool_gets(hint, granted, asked, covered):
     grants = [Grant(tool="take", arguments=granted)]
     assert (objection(grants, "take", asked, taking(hint).validate, datetime.now(UTC)) is None) == covered
+
+
+def test_a_tool_keeps_its_functions_attributes_but_is_not_ruled_by_them():
+    def bill(amount: int): ...
+
+    bill.team, bill.role = "billing", "admin"
+    assert (tool(bill).team, tool(bill).role) == ("billing", None)

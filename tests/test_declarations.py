@@ -206,7 +206,7 @@ def test_a_tool_is_still_a_plain_function():
         ({"id": " "}, "not a session id"),
         ({"id": "é" * 200}, "at most 255 bytes"),
         ({"facts": {"a": socket}}, "facts"),
-        ({"facts": {"a": [float("nan")]}}, "NaN"),
+        ({"facts": {"a": [float("inf")]}}, "infinity"),
         ({"facts": {"a": b"\xff"}}, "facts"),
     ],
 )
@@ -236,6 +236,10 @@ def test_keys_are_carried_by_value_and_never_merged(given, carried):
     assert Grant(tool="t", arguments={"x": given}).arguments == {"x": carried}
 
 
+def test_empty_thinking_is_left_out_of_the_request():
+    assert sojourn.Agent("a", "claude-sonnet-5-5", "Work.", thinking={}).request_fields == {}
+
+
 def test_keys_that_are_secrets_are_not_merged():
     assert clean_json({"key-a": 1, "key-b": 2}, ["key-a", "key-b"]) == {"[secret]": 1, "[secret] (2)": 2}
 
@@ -248,3 +252,8 @@ def test_prices_come_with_their_long_prompt_tier_and_region():
 
 def test_every_public_name_imports():
     assert all(getattr(sojourn, name).__name__ == name for name in sojourn.__all__)
+
+
+def test_a_fact_that_is_nan_arrives_as_null():
+    start = Start("Go.", facts={"row": {"discount": float("nan"), "total": 1.5}})
+    assert start.as_input("desk", {"message": "Go."}).facts == {"row": {"discount": None, "total": 1.5}}

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import InitVar
 from datetime import timedelta
 from functools import cached_property
 from types import NoneType, UnionType
@@ -60,7 +61,7 @@ def _function(name, function):
     signature = inspect.signature(function)
     parameters = [
         parameter.replace(
-            annotation=EMPTY if parameter.annotation is EMPTY else _Text(spell(parameter.annotation)),
+            annotation=EMPTY if parameter.annotation is EMPTY else _Text(spell(_bare(parameter.annotation))),
             default=EMPTY if parameter.default is EMPTY else _Text(_default(parameter.default)),
         )
         for parameter in signature.parameters.values()
@@ -73,6 +74,10 @@ def _function(name, function):
 
 def _default(value):
     return repr(value) if isinstance(value, str | int | float | tuple | list | dict | timedelta | None) else "…"
+
+
+def _bare(annotation):
+    return annotation.type if isinstance(annotation, InitVar) else annotation
 
 
 def spell(annotation):

@@ -110,13 +110,16 @@ def test_authorizing_says_whose_tools_the_grants_also_cover(archive):
         assert "name their tools too: quick, middle, talker." in client.get(f"{session_path(lead.id)}/authorize").text
 
 
-def test_the_api_refuses_a_new_grant_for_no_tool_but_lets_one_in_force_stay(archive):
+def test_the_api_takes_a_spare_grant_but_none_that_limits_a_built_in(archive):
     session = archive.start("talker", keep_open=True, grants=[{"tool": "retired"}])
     session.idle()
     with archive.client("operator") as client:
         path = f"/api{session_path(session.id)}/authorize"
         kept, new = (client.post(path, json={"grants": [{"tool": name}]}) for name in ("retired", "leef"))
-    assert (kept.status_code, new.status_code) == (200, 422) and "talker has no tool 'leef'" in new.text
+        started = client.post("/api/sessions", json={"agent": "talker", "message": "Hi.", "grants": [{"tool": "leef"}]})
+        limiting = client.post(path, json={"grants": [{"tool": "wait", "arguments": {"seconds": 1}}]})
+    assert [answer.status_code for answer in (kept, new, started, limiting)] == [200, 200, 201, 422]
+    archive.stage.session(started.json()["id"]).result()
 
 
 def test_a_grant_may_name_any_tool_that_its_agents_could_have():

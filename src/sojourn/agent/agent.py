@@ -302,6 +302,7 @@ class Agent:
         checks.json_object(self.extra_body, "extra_body")
         if self.thinking is not None:
             checks.json_object(self.thinking, "thinking")
+        if self.thinking:
             checks.require("type" in self.thinking, 'thinking needs a "type", as in {"type": "adaptive"}')
         fields = self.request_fields
         clashing = sorted(_SET_BY_SOJOURN & set(fields))

@@ -82,14 +82,17 @@ class App:
             reached += [other for other in others if other and other not in reached]
         return reached
 
-    def objection_to_grants(self, agent: Agent, grants: Collection[Grant]) -> str | None:
-        """If some would have no effect, such as those for a tool that none of the agents that get them can have."""
+    def objection_to_grants(self, agent: Agent, grants: Collection[Grant], *, typed: bool = True) -> str | None:
+        """If some would have no effect, such as those for a tool that none of the agents that get them can have.
+
+        Those are a slip only if a person has `typed` them: a program may send one list to several agents.
+        """
         for grant in grants:
             if grant.arguments and agent.needs_no_grant(grant.tool):
                 return f"{grant.tool} needs no grant, so none can limit its arguments; use a before_tool hook."
         offered = [each.tool_names for each in self.reached_from(agent)]
         known = dict.fromkeys(name for names in offered for name in names or ())
-        if None in offered or not (unknown := sorted({grant.tool for grant in grants} - known.keys())):
+        if not typed or None in offered or not (unknown := sorted({grant.tool for grant in grants} - known.keys())):
             return None
         others = ", nor has an agent that it passes work to" * (len(offered) > 1)
         return (

@@ -39,8 +39,9 @@ class Signature:
 def _typed(unbound: callables.Unbound) -> Parameter:
     parameter, name = unbound.parameter, unbound.parameter.name
     owner = getattr(unbound.function, "__qualname__", "").rpartition(".")[0]
+    is_receiver = name == "self" or (name == "cls" and parameter.annotation is Parameter.empty)
     checks.require(
-        name not in ("self", "cls") or not owner or owner.endswith("<locals>"),
+        not is_receiver or not owner or owner.endswith("<locals>"),
         f"it is a method of {owner.rpartition('.')[2]}, with no object to call it on; "
         "leave the method undecorated, and give tool(an_object.method)",
     )

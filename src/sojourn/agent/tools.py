@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from datetime import timedelta
 from functools import cached_property, partial, update_wrapper
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 
 from pydantic import ValidationError
 
@@ -48,11 +48,19 @@ class ToolContext:
     """The same for every attempt at this call, and different for every other call."""
     deps: Any = None
     """What the agent's `lifespan` yielded."""
-    workspace: WorkspaceHandle = field(default=WorkspaceHandle(), repr=False, compare=False)
-    """The session's files and shell, if its agent has a `workspace`."""
-    callback: str | None = field(default=None, repr=False)
-    """What `callback_url` gives, if there is one. A unit test may set it."""
-    _secrets: Any = field(default_factory=secrets.current, repr=False, compare=False)
+    if TYPE_CHECKING:
+        workspace: WorkspaceHandle = field(default_factory=WorkspaceHandle)
+        """The session's files and shell, if its agent has a `workspace`."""
+        callback: str | None = None
+        """What `callback_url` gives, if there is one. A unit test may set it."""
+        _secrets: Any = None
+    else:  # Not fields, so that a context that is turned into JSON holds no handle and no secret.
+        workspace: InitVar[WorkspaceHandle] = WorkspaceHandle()
+        callback: InitVar[str | None] = None
+        _secrets: InitVar[Any] = None
+
+        def __post_init__(self, workspace: WorkspaceHandle, callback: str | None, _secrets: Any) -> None:
+            vars(self).update(workspace=workspace, callback=callback, _secrets=_secrets or secrets.current())
 
     def secret(self, value: Secret) -> Secret:
         """Return the value, and remove it from all that this call stores, logs or tells the model."""
@@ -188,6 +196,8 @@ class Tool(BaseTool, Generic[P, R]):
         name, doc = callables.name_of(function), callables.doc_of(function)
         checks.require(TOOL_NAME.fullmatch(name), f"tool {name!r}: name it with up to 128 of A-Z, a-z, 0-9 and _")
         checks.require(not checks.yields(function), f"tool {name!r} is a generator; return its result instead")
+        if inspect.isfunction(function):  # What a team's own decorator put on it.
+            vars(self).update({key: each for key, each in vars(function).items() if not hasattr(type(self), key)})
         update_wrapper(self, function, updated=())  # An object's own attributes must not become the tool's.
         if isinstance(wrapped := _undecorated(function), Tool):
             approval = wrapped.approval if approval is None else approval

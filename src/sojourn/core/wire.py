@@ -1,12 +1,13 @@
 """What every model of the wire and the journal has in common."""
 
+import json
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 from pydantic_core import to_jsonable_python
 
 from sojourn.core.errors import Refused
-from sojourn.core.text import clean_json, is_finite, line, size, to_json
+from sojourn.core.text import clean_json, line, size, to_json
 
 Json = dict[str, Any]
 
@@ -65,10 +66,13 @@ def explain(error: ValidationError) -> str:
 
 def as_json(value: Any) -> Any:
     """A team's Python value as JSON. Raises ValueError for one that would not arrive as it was given."""
-    plain = to_jsonable_python(clean_json(value))
-    if not is_finite(plain):
-        raise ValueError("NaN and infinity are not JSON numbers")
-    return plain
+    return json.loads(to_json(to_jsonable_python(clean_json(value))), parse_constant=_missing)
+
+
+def _missing(constant: str) -> None:
+    """NaN is how a data frame says that a value is missing. Infinity would lose its meaning as null."""
+    if constant != "NaN":
+        raise ValueError("infinity is not a JSON number; give None, or text")
 
 
 def at_most(max_bytes: int, remedy: str) -> AfterValidator:

@@ -84,7 +84,10 @@ class Access:
     def require_operator(self) -> None:
         _require_operator(self.identity)
 
-    async def start(self, agent: str, message: str, *, owner: str | None = None, **options: Any) -> str:
+    async def start(
+        self, agent: str, message: str, *, owner: str | None = None, typed: bool = False, **options: Any
+    ) -> str:
+        """`typed` is for a form, where a grant for no tool is taken for a slip."""
         self.require_operator()
         if not self.identity.sees(owner):
             owners = ", ".join(self.identity.owners or ()) or "none"
@@ -92,7 +95,7 @@ class Access:
         if agent not in self.agents:
             raise Invalid(f"There is no agent {agent!r:.80}; choose one of {', '.join(self.agents)}.")
         with checking_input():
-            _check_grants(self._app, agent, parse(Authorize, {"grants": options.get("grants") or []}).grants)
+            _check_grants(self._app, agent, parse(Authorize, {"grants": options.get("grants") or []}).grants, typed)
             return await self._sessions.start(agent, message, owner=owner, by=self.identity.name, **options)
 
     def _owners(self, wanted: str | None) -> Collection[str] | None:
@@ -120,8 +123,10 @@ class Session(SessionReader):
             raise Forbidden(f"{self.identity.name} may not decide this request; ask {deciders}.")
         return request
 
-    async def operate(self, kind: type[Operation], *, files: Sequence[File] = (), **fields: Any) -> bool:
-        """False if Temporal holds the operation until a worker is running."""
+    async def operate(
+        self, kind: type[Operation], *, files: Sequence[File] = (), typed: bool = False, **fields: Any
+    ) -> bool:
+        """False if Temporal holds the operation until a worker is running. `typed` is as in `Access.start`."""
         fields["by"] = self.identity.name
         if issubclass(kind, Decision):
             request = await self.request_to_decide(fields["id"])
@@ -139,7 +144,7 @@ class Session(SessionReader):
             brief = {"text": "files" if files else fields["text"].strip()[:1]} if is_message else {}
             operation = parse(kind, fields | brief)
         if isinstance(operation, Authorize):
-            await self._check_new_grants(operation.grants)
+            await self._check_new_grants(operation.grants, typed)
         if is_message:
             return await self._sessions.send(self.id, files=files, **fields)
         return await self._sessions.operate(self.id, kind, **fields)
@@ -157,15 +162,15 @@ class Session(SessionReader):
                 with checking_input():
                     await call(tool.validate, arguments)
 
-    async def _check_new_grants(self, grants: list[Grant]) -> None:
+    async def _check_new_grants(self, grants: list[Grant], typed: bool) -> None:
         """Those in force may stay, whatever they name: a subagent has its parent's."""
         boundary = await self.boundary(self.published)
         in_force = {grant.tool for grant in (boundary and boundary.grants) or ()}
-        _check_grants(self._app, self.published.agent, [grant for grant in grants if grant.tool not in in_force])
+        _check_grants(self._app, self.published.agent, [each for each in grants if each.tool not in in_force], typed)
 
 
-def _check_grants(app: App, agent: str, grants: list[Grant]) -> None:
-    if agent in app.agents and (objection := app.objection_to_grants(app.agents[agent], grants)):
+def _check_grants(app: App, agent: str, grants: list[Grant], typed: bool) -> None:
+    if agent in app.agents and (objection := app.objection_to_grants(app.agents[agent], grants, typed=typed)):
         raise Invalid(f"grants: {objection}")
 
 

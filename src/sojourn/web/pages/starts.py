@@ -32,6 +32,7 @@ async def start(request: Request, access: CurrentAccess, form: Form, files: File
             form.get("agent", ""),
             form.get("message", "").strip(),
             files=files,
+            typed=True,
             facts=fields.facts(form),
             grants=fields.grants(form),
             limits=fields.limits(form),

@@ -71,7 +71,8 @@ async def authorize(request: Request, session: VisibleSession, form: Form) -> Re
     try:
         if (grants := fields.grants(form)) is None:
             raise Invalid("grants: Name the tools that may run, or write none.")
-        await session.operate(Authorize, grants=grants, purpose=fields.text(form, "purpose"), token=form.get("token"))
+        purpose = fields.text(form, "purpose")
+        await session.operate(Authorize, grants=grants, purpose=purpose, token=form.get("token"), typed=True)
     except Refused as problem:
         return await _authorize_page(request, session, status_of(problem), **fields.refusal(problem, form))
     return see_other(f"{session_path(session.id)}#send")
