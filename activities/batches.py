@@ -6,6 +6,7 @@ older progress, or a worker that was given up on, changes nothing.
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 from temporalio import activity
 from temporalio.common import WorkflowIDReusePolicy
@@ -42,16 +43,18 @@ async def plan_batch(deployment: Deployment, store: Store, firing: Firing) -> Ba
     """Ask a schedule's function what to run. A lone start is a batch of one."""
     if await StoredBatch(store, firing.id).plan():
         return BatchInput(batch=BatchTask(id=firing.id))
-    crons = [each for each in deployment.agent(firing.agent).triggers if isinstance(each, Cron)]
-    cron = next((cron for cron in crons if cron.name == firing.trigger), None)
-    if cron is None or isinstance(cron.start, Start):
-        raise ApplicationError(
-            f"This worker has no schedule {firing.trigger!r} whose start is a function; deploy it again."
-        )
+    # By its name alone, and whatever its start is now: a deploy may have come since it fired.
+    crons = {cron.name: (agent, cron) for agent, cron in deployment.app.triggers(Cron)}
+    if firing.trigger not in crons:
+        raise ApplicationError(f"This worker has no schedule {firing.trigger!r}; deploy it again.")
+    agent, cron = crons[firing.trigger]
     event = TriggerEvent(firing.id, to_json({"scheduled_at": firing.at and firing.at.isoformat(timespec="seconds")}))
     try:
         what = f"the start function of {cron.name}"
-        found = await call_app(what, FIRING_SECONDS, cron.start, *[event] * cron.takes_event)
+        if isinstance(cron.start, Start):
+            found = replace(cron.start, facts={**(cron.start.facts or {}), **event.json})
+        else:
+            found = await call_app(what, FIRING_SECONDS, cron.start, *[event] * cron.takes_event)
         if not isinstance(found, Batch | Start | None):
             raise TypeError(f"it returned a {type(found).__name__}; return Batch(…), Start(…) or None")
         batch = Batch([found]) if isinstance(found, Start) else found
@@ -64,7 +67,7 @@ async def plan_batch(deployment: Deployment, store: Store, firing: Firing) -> Ba
         return BatchInput()
     if batch.id and await Cards(store).latest(batch.id):
         raise ApplicationError(f"The id {batch.id} is a session's; have {cron.name} give its batch another.")
-    saving = asyncio.create_task(stored.save(firing.agent, batch, cron.actor))
+    saving = asyncio.create_task(stored.save(agent.name, batch, cron.actor))
     with suppress(asyncio.CancelledError):  # After a stop too, only the workflow can close a batch that is saved.
         await asyncio.shield(saving)
     await saving

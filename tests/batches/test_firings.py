@@ -1,5 +1,6 @@
 """Schedules whose `start` is a function."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -124,3 +125,19 @@ def test_a_stopped_firing_closes_after_its_batch_which_names_who_stopped_it(stag
     stage.run(stage.sessions.handle(firing).result())
     status = stage.run(stage.sessions.batch_status(name))
     assert (status.state, status.closed, status.detail) == ("closed", {"stopped": 1}, "Stopped by ann.")
+
+
+@pytest.mark.parametrize("change", ["the agent is renamed", "the function becomes a plain Start"])
+def test_a_firing_outlasts_a_deploy_that_keeps_its_schedule(stage, desk, name, change):
+    before = desk.agent(DONE, triggers=[Cron(name, "0 3 1 1 *", lambda: Start("Chase invoices."))])
+    firing = fire(stage, before)
+
+    if "renamed" in change:  # Under both names, as the manual says. Only one of them can have the trigger.
+        stage.serve(replace(before, triggers=[]), replace(before, name="collector"))
+    else:
+        stage.serve(replace(before, triggers=[Cron(name, "0 3 1 1 *", Start("Chase invoices."))]))
+
+    stage.run(stage.sessions.handle(firing).result())
+    assert stage.run(stage.sessions.batch_status(firing)).closed == {"done": 1}
+    [prompt] = desk.model.prompts
+    assert "Chase invoices." in prompt.text and ("renamed" in change or "scheduled_at" in prompt.text)

@@ -32,7 +32,8 @@ def ticket(event):
 
 @pytest.fixture
 def desk():
-    return agent(triggers=[Webhook("t", ticket, "HOOK_SECRET"), Webhook("gh", ticket, "HOOK_SECRET", scheme="github")])
+    github = Webhook("gh", ticket, ["HOOK_SECRET", "NEXT_HOOK_SECRET"], scheme="github")
+    return agent(triggers=[Webhook("t", ticket, "HOOK_SECRET"), github])
 
 
 @pytest.fixture
@@ -221,3 +222,14 @@ def test_a_port_that_is_taken_is_refused_with_the_remedy(stage, desk, address):
 
     with pytest.raises(SojournError, match="already in use; choose another --port"):
         stage.run(again.__aenter__())
+
+
+def test_while_a_secret_is_replaced_either_is_taken_and_an_event_counts_once(stage, desk, serve, name, monkeypatch):
+    body, following = encoded({"text": "Hello."}), "the secret that takes its place"
+    assert [from_github(serve(stage.sessions), body, name, secret=each)[0] for each in (following, "")] == [401, 401]
+
+    monkeypatch.setenv("NEXT_HOOK_SECRET", following)
+    address = serve(stage.sessions)
+    answers = [from_github(address, body, name, secret=each) for each in (SECRET, following, "another")]
+    assert [said.get("outcome", status) for status, said in answers] == ["started", "duplicate", 401]
+    assert {SECRET, following} <= set(App([desk]).secret_values())

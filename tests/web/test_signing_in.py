@@ -1,12 +1,14 @@
 import json
+import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from starlette.testclient import TestClient
 
 from sojourn import Identity, SojournError
 from sojourn.agent.app import App
-from sojourn.web import tokens
+from sojourn.web import authentication, tokens
 from sojourn.web.service import create_service
 from tests.web.office import CONFIGURED, TOKENS, decisions, page_of
 
@@ -106,3 +108,29 @@ def test_a_mistake_in_the_tokens_is_refused_without_repeating_one(monkeypatch, g
     with pytest.raises(SojournError, match=said) as refusal:
         tokens.configured()
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_client_whose_token_was_replaced_is_told_that_it_is_not_known(office):
+    rotated = CONFIGURED.replace(TOKENS["clerk"], "the-next-token-of-the-clerk")
+    with office.serving(tokens=rotated) as (_, url), office.client("clerk", url) as old, office.client(url=url) as none:
+        response = old.get("/api/inbox")
+        assert response.status_code == 401 and "token is not known here" in response.json()["detail"]
+        assert TOKENS["clerk"] not in response.text
+        assert none.get("/api/inbox").json()["detail"].startswith("Sign in with a token")
+
+
+def test_an_identify_that_hangs_is_cut_off_and_a_form_is_kept(office, monkeypatch, caplog):
+    monkeypatch.setattr(authentication, "IDENTIFY_SECONDS", 0.2)
+    directory = threading.Event()
+    module = SimpleNamespace(identify=lambda request: directory.wait(60))
+    with office.serving(module=module) as (_, url), office.client(url=url) as client:
+        try:
+            response = client.get("/api/inbox", timeout=30)
+            assert response.status_code == 503 and "sign-in could not be checked" in response.json()["detail"]
+            assert "identify() took over" in caplog.text
+
+            form = client.post("/sessions/any", data={"action": "message", "text": "A long thought."})
+            assert form.status_code == 503 and "A long thought." in form.text and "Send it again" in form.text
+            assert client.get("/", headers={"Authorization": f"Bearer {TOKENS['clerk']}"}).status_code == 200
+        finally:
+            directory.set()

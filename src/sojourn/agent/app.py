@@ -110,7 +110,7 @@ class App:
             )
         sources = [tool for a in self.agents.values() for tool in a.tools if isinstance(tool, ToolSource)]
         implied = [os.environ.get(name, "").strip() for name in _OWN_SECRETS]
-        implied += [os.environ.get(hook.secret_env, "").strip() for _, hook in self.triggers(Webhook)]
+        implied += [os.environ.get(name, "").strip() for _, hook in self.triggers(Webhook) for name in hook.variables]
         implied += [value for source in sources for value in source.secret_values()]
         values = [*filter(None, declared.values()), *(value for value in implied if len(value) >= SHORTEST_IMPLIED)]
         return longest_first({form for value in values for form in forms_of(value)})

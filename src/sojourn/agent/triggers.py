@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -139,15 +139,21 @@ class EventTrigger(Trigger):
 class Webhook(EventTrigger):
     """Takes signed events at `POST /hooks/NAME`."""
 
-    secret_env: str
+    secret_env: str | Sequence[str]
+    """With several, as while a secret is replaced, a request may be signed with any that is set."""
     _: KW_ONLY
     scheme: Scheme | SchemeFunction = "standard"
 
+    @property
+    def variables(self) -> Sequence[str]:
+        names = self.secret_env
+        return names if isinstance(names, Sequence) and not isinstance(names, str) else [names]
+
     def _check(self) -> None:
         super()._check()
-        is_name = isinstance(self.secret_env, str) and self.secret_env.isidentifier()
+        names = self.variables
         checks.require(
-            is_name and not self.secret_env.startswith("whsec_"),
+            names and all(isinstance(n, str) and n.isidentifier() and not n.startswith("whsec_") for n in names),
             "secret_env takes the name of an environment variable, not its value",
         )
         if callable(self.scheme):

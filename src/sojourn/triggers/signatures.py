@@ -7,6 +7,7 @@ import os
 import re
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from urllib.parse import parse_qs
 
@@ -36,10 +37,22 @@ class BadSignature(SojournError):
 
 
 def verifier_for(hook: Webhook) -> Verifier:
-    if not (secret := os.environ.get(hook.secret_env, "").strip()):
+    secrets = {name: os.environ.get(name, "").strip() for name in hook.variables}
+    if not (verifiers := [_verifier(hook, name, secret) for name, secret in secrets.items() if secret]):
         raise AppError(
-            f"Webhook {hook.name!r} has no secret; set {hook.secret_env} to the one that its sender signs with."
+            f"Webhook {hook.name!r} has no secret; set {' or '.join(secrets)} to the one that its sender signs with."
         )
+
+    async def by_any(body: bytes, headers: Headers) -> TriggerEvent | Json | None:
+        for verifier in verifiers[:-1]:
+            with suppress(BadSignature):
+                return await verifier(body, headers)
+        return await verifiers[-1](body, headers)
+
+    return by_any
+
+
+def _verifier(hook: Webhook, variable: str, secret: str) -> Verifier:
     if callable(hook.scheme):
         return partial(_by_function, hook.scheme, secret)
     if verify := {"github": _github, "stripe": _stripe, "slack": _slack}.get(hook.scheme):
@@ -48,7 +61,7 @@ def verifier_for(hook: Webhook) -> Verifier:
         return _in_thread(partial(_standard, standardwebhooks.Webhook(secret)))
     except (ValueError, EmptyWebhookSecretError):
         raise AppError(
-            f"{hook.secret_env} is not a Standard Webhooks secret; set it to whsec_ and then the key in base64."
+            f"{variable} is not a Standard Webhooks secret; set it to whsec_ and then the key in base64."
         ) from None
 
 

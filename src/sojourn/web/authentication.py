@@ -1,5 +1,6 @@
 """Who an HTTP request is from, and whether another site made the browser send it."""
 
+import asyncio
 import ipaddress
 import logging
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 
 from sojourn.agent.calling import call
+from sojourn.core.errors import Unavailable
 from sojourn.web.errors import Forbidden, Unauthenticated
 from sojourn.web.identity import Identity
 from sojourn.web.tokens import VARIABLE, Tokens
@@ -15,8 +17,11 @@ from sojourn.web.tokens import VARIABLE, Tokens
 Identify = Callable[[Request], object]
 
 COOKIE = "sojourn"
+IDENTIFY_SECONDS = 20
 _IDENTITY = "sojourn.identity"
 """In a request's scope. Its `state` is shared with the middleware of an app that mounts the service."""
+
+_UNKNOWN_TOKEN = "That token is not known here: it is mistyped, was removed, or was added after this server started. "
 
 logger = logging.getLogger(__name__)
 
@@ -38,13 +43,13 @@ class Authenticator:
     async def authenticate(self, request: Request) -> Identity:
         identity = self._by_token(request) or await self._by_function(request)
         if identity is None:
-            raise Unauthenticated(self.remedy)
+            cause = _UNKNOWN_TOKEN if self.tokens and _bearer(request) else ""
+            raise Unauthenticated(cause + self.remedy)
         request.scope[_IDENTITY] = identity
         return identity
 
     def _by_token(self, request: Request) -> Identity | None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (holder := self.tokens.holder(token.strip())):
+        if holder := self.tokens.holder(_bearer(request)):
             return holder
         return self.tokens.signed_in(request.cookies[COOKIE]) if COOKIE in request.cookies else None
 
@@ -52,8 +57,12 @@ class Authenticator:
         if self.identify is None:
             return None
         try:
-            found = await call(self.identify, request)
+            async with asyncio.timeout(IDENTIFY_SECONDS) as limit:
+                found = await call(self.identify, request)
         except Exception:
+            if limit.expired():
+                logger.error("identify() took over %gs, so the request was refused", IDENTIFY_SECONDS)
+                raise Unavailable("Your sign-in could not be checked in time; try again shortly.") from None
             logger.exception("identify() raised, so the request was refused")
             return None
         if found is None or isinstance(found, Identity):
@@ -75,6 +84,11 @@ class Authenticator:
 def identity_of(request: Request) -> Identity | None:
     """None unless `authenticate` has found one."""
     return request.scope.get(_IDENTITY)
+
+
+def _bearer(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def _is_cross_site(request: Request) -> bool:

@@ -89,7 +89,9 @@ class PageRoute(GuardedRoute):
     async def refusal(self, request: Request, status: int, detail: str) -> Response:
         parts = (request.scope.get("raw_path"), request.scope["query_string"])
         here = b"?".join(filter(None, parts)).decode(errors="replace")
-        unsent = await sent_with(request, here) if status in (401, 404, 410, 503) else None
+        # A 403 with no identity is for another site's form, whose text is not the person's own.
+        is_kept = status in (401, 404, 410, 503) or (status == 403 and identity_of(request))
+        unsent = await sent_with(request, here) if is_kept else None
         if status == 401:
             then = here if unsent or request.method == "GET" else addresses.address("/")
             return sign_in_page(request, then, unsent=unsent)

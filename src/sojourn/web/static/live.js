@@ -36,7 +36,7 @@ async function takeChanges() {
   isSignedOut = response.status === 401;
   if (isSignedOut) return showConnection(SIGNED_OUT, "bad");
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  if ([404, 410].includes(response.status)) {
+  if ([403, 404, 410].includes(response.status)) {
     if (fresh.querySelector("main #refusal")) return showThatItIsGone(fresh);
     throw new Error("A proxy has answered for the service.");
   }
@@ -50,7 +50,7 @@ async function takeChanges() {
   if (seconds) polling = setTimeout(refresh, 1000 * seconds);
 }
 
-// As after an erasure. Only what was being typed stays.
+// As after an erasure, or a change of role. Only what was being typed stays.
 function showThatItIsGone(fresh) {
   document.removeEventListener("visibilitychange", followWhileVisible);
   stream?.close();
