@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sojourn.core.text import clean_json
+from sojourn.core.text import clean_json, is_finite
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.S | re.I)
 
@@ -18,4 +18,7 @@ def unfenced(text: str) -> str:
 
 def output_in(reply: str, model: type[BaseModel]) -> Any:
     """As JSON. A team's own validator may raise anything."""
-    return clean_json(model.model_validate_json(unfenced(reply)).model_dump(mode="json", by_alias=True))
+    output = model.model_validate_json(unfenced(reply))
+    if not is_finite(output.model_dump(mode="json", exclude_unset=True)):  # The status would have null in its place.
+        raise ValueError("every number should be a finite number")
+    return clean_json(output.model_dump(mode="json", by_alias=True))

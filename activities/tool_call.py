@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sojourn.agent.exceptions import OutcomeUnknown, ToolError
+from sojourn.agent.exceptions import OutcomeUnknown, ToolError, unwrapped
 from sojourn.agent.later import Later
 from sojourn.agent.results import from_result
 from sojourn.agent.rules import Approval
@@ -161,6 +161,14 @@ class CallAttempt:
             read_url = launches.has_read_url(context)
             return await self._ended(status, said, max_bytes, tool.classification, read_url=read_url, **fields)
 
+        async def failed(error: ToolError | OutcomeUnknown) -> Event:
+            said = str(error).strip() or "The call failed."
+            if isinstance(error, ToolError) and not error.retry:
+                return await returned("stopped" if isinstance(error, CutShort) else "failed", said)
+            # The words go into Temporal's history.
+            detail = "The call failed." if sensitive else clip(redactor.text(said), 1_000)
+            return await self._interrupted("retry" if isinstance(error, ToolError) else "lost", detail)
+
         # A built-in waits for the store for as long as it must, and the sandbox times a command.
         limit = asyncio.timeout(None if tool.built_in or isinstance(tool, Bash) else tool.timeout.total_seconds())
         try:
@@ -168,12 +176,7 @@ class CallAttempt:
                 with blaming(f"the tool {tool.name}"):
                     value = await tool.invoke(context, tool.validate(call.arguments))
         except (ToolError, OutcomeUnknown) as error:
-            said = str(error).strip() or "The call failed."
-            if isinstance(error, ToolError) and not error.retry:
-                return await returned("stopped" if isinstance(error, CutShort) else "failed", said)
-            # The words go into Temporal's history.
-            detail = "The call failed." if sensitive else clip(redactor.text(said), 1_000)
-            return await self._interrupted("retry" if isinstance(error, ToolError) else "lost", detail)
+            return await failed(error)
         except Exception as error:
             if limit.expired():
                 return await self._interrupted("timeout", f"The call timed out after {spell(tool.timeout)}.")
@@ -197,6 +200,8 @@ class CallAttempt:
         try:
             content = await self.sendable(await from_result(value, redactor.secrets))
         except Refused as problem:
+            if isinstance(cause := unwrapped(problem.__cause__ or problem), OutcomeUnknown):
+                return await failed(cause)
             return await returned("raised", f"The call ran, but its result was dropped: {problem}")
         return await returned("ok", content, stale_at=tool.fresh_for and datetime.now(UTC) + tool.fresh_for)
 

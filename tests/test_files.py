@@ -196,6 +196,7 @@ UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
         pytest.param("log line\n" * 50 + "\0" * 64 + "restarted\n", ["utf-8"], id="a log after a crash"),
         pytest.param("a,b\n" * 100_000 + "Renée,1\n", ["cp1252", "utf-8"], id="a late accent"),
         ("\x1b[31mERROR\x1b[0m é\n" * 3, ["utf-8", "utf-8-sig", "utf-16"]),
+        ("page one\fpage two\f", ["utf-8"]),
         ("# coding: cp1252\nname = 'é'", ["utf-8"]),
         ('<meta charset="shift_jis">é', ["utf-8"]),
     ],

@@ -99,6 +99,15 @@ def test_it_belongs_to_its_own_call_and_is_then_forgotten(virtual, desk):
     assert "4711" not in secrets.of_all_calls()
 
 
+@pytest.mark.parametrize(
+    "written",
+    [r"a\/b+c&d==", r"a/b+c\u0026d==", r"a/b+c\u0026d\u003d\u003d", r"a/b\u002Bc\u0026d==", "a%2fb%2bc%26d%3d%3d"],
+    ids=["PHP", "Go", "Gson", ".NET", "a URL from .NET"],
+)
+def test_it_is_known_as_other_languages_write_it(written):
+    assert written in secrets.forms_of("a/b+c&d==")
+
+
 def test_it_takes_text_bytes_or_nothing_and_works_in_a_unit_test():
     context = ToolContext()
     assert [context.secret(value) for value in ("", None, b"swordfish")] == ["", None, b"swordfish"]

@@ -21,6 +21,13 @@ def test_typed_output_is_validated_and_asked_for_again(virtual, desk, wrap):
     assert "total: Input should be a valid number" in desk.prompt
 
 
+@pytest.mark.parametrize("total", ['"NaN"', "Infinity", "1e999"])
+def test_a_number_that_json_cannot_carry_is_asked_for_again(virtual, desk, total):
+    script = say(f'{{"total": {total}, "lines": {{}}}}'), say(Quote(total=1, lines={}))
+    assert virtual.start(desk.agent(*script, output=Quote)).result().output == {"total": 1, "lines": {}}
+    assert "finite number" in desk.prompt
+
+
 def test_output_that_never_fits_closes_the_session_with_the_cause(virtual, desk):
     result = virtual.start(desk.agent(say("No JSON from me."), output=Quote)).result()
     assert (result.stop_reason, result.steps, result.output) == ("error", 3, None)

@@ -180,6 +180,27 @@ def test_a_failure_after_a_lost_attempt_does_not_pass_for_nothing_having_happene
     assert (request.kind, errors, desk.model.served) == ("unknown", [], {0: 1})
 
 
+@pytest.mark.parametrize("how", ["gathered", "lazily"])
+def test_an_unknown_outcome_inside_a_result_keeps_its_key_and_waits_for_a_person(virtual, desk, how):
+    keys = []
+
+    def send(key):
+        keys.append(key)
+        raise OutcomeUnknown("The bank did not answer.")
+
+    @tool(effect="idempotent")
+    async def transfer(context: ToolContext) -> object:
+        if how == "lazily":
+            return {"receipts": map(send, [context.idempotency_key])}
+        sent = asyncio.to_thread(int, "one"), asyncio.to_thread(send, context.idempotency_key)
+        return await asyncio.gather(*sent, return_exceptions=True)
+
+    session = virtual.start(desk.agent(call("transfer"), call("transfer"), say("Done."), tools=[transfer]))
+    [request] = session.pending()
+    assert (request.kind, len(keys), len(set(keys))) == ("unknown", 3, 1)
+    assert request.reason.startswith("The bank did not answer.")
+
+
 def test_an_unknown_outcome_inside_a_task_group_keeps_its_key_and_waits_for_a_person(virtual, desk):
     keys = []
 

@@ -139,6 +139,7 @@ async def test_a_call_that_does_not_fit_the_file_changes_nothing(data, call, rem
         *((viewing(path=path), "path") for path in (None, "", "a\0", "\ud800", "a/" * 3_000)),
         (viewing([1]), "view_range"),
         (replacing(""), "old_str"),
+        ({"command": "str_replace", "path": "a", "old_str": "x", "new_string": "y"}, "new_string"),
         (inserting(-1, "x"), "insert_line"),
         (creating("\ud800"), "file_text"),
     ],

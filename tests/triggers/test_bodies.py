@@ -39,6 +39,9 @@ async def content_of(body, media_type=None, encoding=None):
         (b'\xef\xbb\xbf{"a": 1}', "application/json; charset=utf-8", '{"a": 1}'),
         (b"<ok/>", "application/xml", "<ok/>"),
         (b"passed", None, "passed"),
+        ("✓ 214 passed".encode()[1:], "text/plain; charset=utf-8", "\ufffd\ufffd 214 passed"),
+        ("✓ Zürich — all good ✓".encode()[:-1], FORM, "✓ Zürich — all good \ufffd"),
+        (b'{"by": "Zo\xeb"}', "application/json; charset=utf-8", '{"by": "Zo\ufffd"}'),
         (b"", "application/json", ""),
         (b"\r\n", None, ""),
         ("Zoë paid £5".encode("latin-1"), "text/plain; charset=ISO-8859-1", "Zoë paid £5"),
@@ -49,6 +52,8 @@ async def content_of(body, media_type=None, encoding=None):
         (b"token=hunter2%2Dhunter2", FORM.upper(), '{"token": "[secret]"}'),
         (b'{"url":"a?b=c+d"}', FORM, '{"url":"a?b=c+d"}'),
         (b"passed", FORM, "passed"),
+        (b"https://ci.test/a.zip?sig=b+c%2F&v=2", FORM, "https://ci.test/a.zip?sig=b+c%2F&v=2"),
+        (b"dGVzdA==", FORM, "dGVzdA=="),
         (b"exit=0, 100% of a+b", FORM, "exit=0, 100% of a+b"),
         (multipart((b'name="state"', "passé".encode())), MULTIPART, '{"state": "passé"}'),
         (

@@ -38,4 +38,5 @@ def decode(data: bytes, charset: str | None = None) -> Decoded:
         return Decoded(None, found["mime_type"])
     if text.count("\0") > len(text) / 4:
         return Decoded(None, found["mime_type"])
-    return Decoded(text, found["mime_type"], None if charset or encoding.startswith(("utf", "ascii")) else encoding)
+    is_sure = charset or text.isascii() or encoding.startswith("utf")
+    return Decoded(text, found["mime_type"], None if is_sure else encoding)

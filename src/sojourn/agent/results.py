@@ -53,7 +53,13 @@ def _converted(value: object, secrets: Sequence[str]) -> Content:
 def _as_text(value: object, secrets: Sequence[str]) -> str:
     if value is None or isinstance(value, str):
         return value or ""
+    odd: list[object] = []
     try:
-        return to_json(clean_json(to_jsonable_python(clean_json(value)), secrets))
-    except Exception as error:  # A team's own serialiser may raise anything.
-        raise Refused(f"it cannot be turned into JSON ({error})") from None
+        text = to_json(clean_json(to_jsonable_python(clean_json(value), fallback=odd.append), secrets))
+    except Exception as error:  # A team's own serialiser may raise anything, and so may a generator in the value.
+        raise Refused(f"it cannot be turned into JSON ({error})") from error
+    if odd:
+        errors = [each for each in odd if isinstance(each, Exception)]  # As `gather` may return.
+        cause = ExceptionGroup("in the result", errors) if errors else None
+        raise Refused(f"it cannot be turned into JSON (it holds the type {type(odd[0]).__name__})") from cause
+    return text

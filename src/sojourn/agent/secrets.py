@@ -12,13 +12,21 @@ from urllib.parse import quote, quote_plus
 
 SHORTEST_IMPLIED = 12
 """Of a value that nobody declared as a secret. A shorter one is probably a word, such as "test" or "production"."""
+_OTHER_JSON = (
+    {ord("/"): "\\/"},
+    *({code: f"\\u{code:04x}" for code in marks} for marks in (b"<>&", b"<>&'=")),
+    {code: f"\\u{code:04X}" for code in b"<>&'+`"},
+)
+"""What PHP, Go, Gson and .NET also escape, unless they are told not to."""
 
 
 def forms_of(value: str) -> set[str]:
     """As it is, in a URL, in JSON, and as an exception quotes it."""
     raw = value.encode(errors="replace")
     quoted = json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value), repr(raw)[1:]
-    return {value, quote(raw), quote(raw, ""), quote_plus(raw), *(text[1:-1] for text in quoted)}
+    in_json = {json.dumps(value)[1:-1].translate(escapes) for escapes in _OTHER_JSON}
+    lower_case = re.sub("%..", lambda found: found[0].lower(), quote_plus(raw))
+    return {value, quote(raw), quote(raw, ""), quote_plus(raw), lower_case, *in_json, *(text[1:-1] for text in quoted)}
 
 
 def longest_first(forms: Iterable[str]) -> list[str]:

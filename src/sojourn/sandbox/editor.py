@@ -118,7 +118,10 @@ class Edit(Command):
         return f"The file {self.path} has been edited."
 
 
-class StrReplace(Edit):
+class StrReplace(Edit, extra="forbid"):
+    """With no `new_str` it deletes, so a misspelt one must not pass for none."""
+
+    command: str
     old_str: Annotated[str, Field(min_length=1)]
     new_str: Text | None = None
 

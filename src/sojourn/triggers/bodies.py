@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import zlib
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import suppress
@@ -50,11 +51,19 @@ async def value_of(body: bytes, headers: Headers) -> object:
         return ""
     if kind.lower() == _MULTIPART:
         return await _parts(body, headers)
+    charset = options[b"charset"].decode("latin-1") if b"charset" in options else None
     if kind.lower() == _FORM:
-        charset = options[b"charset"].decode("latin-1") if b"charset" in options else None
         if fields := await asyncio.to_thread(_form, body, charset):
             return fields
         media_type = f"; charset={charset}" if charset else ""
+    return await asyncio.to_thread(_file, body, media_type, charset)
+
+
+def _file(body: bytes, media_type: str, charset: str | None) -> File:
+    """Text with bad bytes, such as a log that was cut short, is not left out: its sender cannot send it again."""
+    text, found_type, _ = decode(body, charset)
+    if text is None and found_type == "text/plain":
+        return File(body.decode(errors="replace"), "text/plain; charset=utf-8", name="body")
     return File(body, media_type, name="body")
 
 
@@ -77,7 +86,7 @@ def _form(body: bytes, charset: str | None) -> dict[str, object] | None:
     with suppress(ValueError, RecursionError):
         json.loads(text)
         return None
-    if not (text.isascii() and text.isprintable()) or " " in text:
+    if not (text.isascii() and text.isprintable()) or re.search(r" |^[^=]*(==$|://)", text):  # Words, base64, a URL.
         return None
     try:
         pairs = parse_qsl(text, keep_blank_values=True, strict_parsing=True, encoding="latin-1", max_num_fields=1_000)
