@@ -39,7 +39,7 @@ def _for_the_model(redactor: Redactor, uploaded: Upload) -> Content:
     """A text file joins the message's own text, so that it can be paged and searched like it."""
     texts, attachments = [uploaded.text], list(uploaded.files)
     for file in uploaded.sent:
-        block, tokens = to_block(from_sent(file))
+        block, tokens = to_block(from_sent(file), len(file.data))  # A sender is held to a size; a batch is not.
         if block["type"] == "text":
             texts.append(prompts.section("file", block["text"], name=file.name))
         else:

@@ -70,3 +70,10 @@ def test_a_bad_line_is_refused_by_its_number(read, bad, problem):
 def test_a_file_with_no_starts_is_refused(read, data):
     with pytest.raises(Refused, match="has no starts"):
         read(data)
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 21), (26 << 20, 2)])
+def test_no_more_files_are_read_once_a_line_has_too_many(read, tmp_path, size, count):
+    (tmp_path / "notes.txt").write_text("x" * size)
+    with pytest.raises(Refused, match="line 1: A message takes up to 20 files and 50 MB"):
+        read(json.dumps({"files": ["notes.txt"] * count + ["never-opened.txt"]}))

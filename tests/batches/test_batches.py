@@ -67,6 +67,13 @@ def test_a_batch_keeps_to_its_width_through_new_runs_and_then_hands_on_its_resul
     assert run(restless, agent, Batch(starts(9), id=name)) == results and len(widths) == 8
 
 
+def test_then_is_given_results_that_are_larger_than_any_file_that_may_be_sent(stage, desk, name):
+    long = say("word " * 1_100_000).but(output_tokens=100)
+    agent = desk.agent(lambda prompt: DONE if "Sum up." in prompt.text else long)
+    run(stage, agent, Batch(starts(10), id=name, running=2, then=Start("Sum up.")))
+    assert stage.session(f"{name}.then").result().stop_reason == "done"
+
+
 def test_when_the_money_is_gone_the_rest_close_as_budget(stage, desk):
     results = run(stage, desk.agent(DONE.but(output_tokens=600), **CENTS), Batch(starts(5), usd=0.25))
     assert sorted(status.stop_reason for status in results) == ["budget"] * 2 + ["done"] * 3
@@ -79,6 +86,20 @@ def test_a_tenant_whose_plan_is_used_up_does_not_hold_up_the_others(stage, desk)
     given = [Start("Go.", owner=owner, limits={"time": "1min"}) for owner in ("acme", "acme", "acme", "globex")]
     results = run(stage, agent, Batch(given, running=1))
     assert [status.stop_reason for status in results] == ["done", "budget", "budget", "done"]
+
+
+def test_the_ids_of_a_large_batch_are_looked_up_a_few_at_a_time(stage, name, monkeypatch):
+    at_once, widths = set(), []
+
+    async def latest(session):
+        at_once.add(session)
+        widths.append(len(at_once))
+        await asyncio.sleep(0)
+        at_once.remove(session)
+
+    monkeypatch.setattr(stage.sessions.cards, "latest", latest)
+    stage.run(stage.sessions.batch("desk", Batch([Start("Go.", id=f"{name}-{n}") for n in range(200)], id=name)))
+    assert len(widths) > 200 and max(widths) <= 32
 
 
 def test_then_starts_even_if_the_results_take_longer_to_gather_than_a_stint(stage, desk, name, monkeypatch):

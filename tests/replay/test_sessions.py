@@ -65,6 +65,15 @@ def test_guards_run_but_no_hook_is_notified_and_no_quota_is_touched(stage, desk,
     assert replay(session, agent).outcome == "same" and set(heard) == {"start", "before_tool", "reply"}
 
 
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_session_that_a_quota_ended_does_not_count_against_the_same_code(stage, desk, replay, recorded):
+    agent = desk.agent(CHARGE, DONE, quotas=[Quota(usd=1e-6, per="day")])
+    session = stage.start(agent)
+    assert session.result().stop_reason == "budget"
+    replayed = replay(session, agent, recorded=recorded)
+    assert (replayed.outcome, replayed.after.usd) == ("unknown", 0) and "A quota" in replayed.detail
+
+
 def test_each_message_comes_where_it_came_however_long_the_turns_are(stage, desk, replay):
     session = stage.start(desk.agent(*pages(1), call("ship"), DONE, CHARGE, DONE), keep_open=True)
     assert desk.begun.wait(30)

@@ -105,6 +105,15 @@ def test_bad_input_is_refused_with_its_cause_and_leaves_the_request_open(office,
     assert session.status().pending == [request]
 
 
+def test_json_with_more_values_than_any_field_takes_is_refused_unparsed(office, operator):
+    many, as_json = '{"a": [' + "{}," * 600_000 + "{}]}", {"content-type": "application/json"}
+    for path in ("/api/sessions", "/api/sessions/any/stop"):
+        assert operator.post(path, content=many, headers=as_json).status_code == 413
+    assert operator.post("/api/sessions", files={"facts": (None, many)}).status_code == 413
+    as_text = operator.post("/api/sessions", json={"agent": "nobody", "message": many})
+    assert "There is no agent" in as_text.json()["detail"]
+
+
 def test_a_store_that_is_away_is_503(office, operator, monkeypatch):
     async def away(*_, **__):
         raise StoreUnavailable("The store cannot be reached.")

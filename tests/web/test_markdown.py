@@ -41,3 +41,14 @@ def test_a_character_that_would_reverse_the_text_is_named(text):
 
 def test_emoji_are_left_whole():
     assert "\u2764\ufe0f\u200d\U0001f525" in markdown("\u2764\ufe0f\u200d\U0001f525")
+
+
+@pytest.mark.parametrize(
+    "text", ["![" * 2_000, "[a " * 2_000, "|a" * 100 + "\n" + "|-" * 100 + "\n" + "a\n" * 100], ids=["![", "[", "|"]
+)
+def test_what_would_take_far_longer_to_parse_than_its_length_is_shown_as_it_was_written(text):
+    assert f'<p class="text">{text}&lt;b&gt;<mark>U+202E</mark></p>' in markdown(f"{text}<b>\u202e")
+
+
+def test_a_dense_table_is_still_a_table():
+    assert tags("|a|b|\n|-|-|\n" + "|1|2|\n" * 1_000).count("td") == 2_000

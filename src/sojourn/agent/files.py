@@ -10,7 +10,7 @@ import mimetypes
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from sojourn.agent.charsets import decode, guessed
 from sojourn.core.errors import Refused, SojournError
@@ -53,7 +53,7 @@ class File:
     data: bytes = field(repr=False)
     media_type: str
     name: str | None = field(default=None, kw_only=True)
-    _charset: str | None = field(default=None, init=False, repr=False, compare=False)
+    _charset = cast(str | None, None)  # Not a field, so that `File(**asdict(file))` works.
 
     def __init__(self, data: bytes | str, media_type: str, *, name: str | None = None) -> None:
         content = clean(data).encode() if isinstance(data, str) else bytes(memoryview(data))
@@ -90,7 +90,7 @@ def from_sent(file: SentFile) -> File:
     return File(file.data, file.media_type, name=file.name)
 
 
-def to_block(file: File) -> tuple[dict[str, Any], int]:
+def to_block(file: File, max_text_bytes: int = MAX_TEXT_BYTES) -> tuple[dict[str, Any], int]:
     """The Messages API's content block for `file`, and an upper bound on its tokens.
 
     Raises `Refused` for a file that the API would refuse. This decodes the whole file, which for a long
@@ -105,7 +105,7 @@ def to_block(file: File) -> tuple[dict[str, Any], int]:
         tokens = _pdf_tokens(file)
         return _base64_block("document", file), tokens
     # No list of text types is complete, and some mislead: .ts is TypeScript more often than it is video.
-    _check_size(file, MAX_TEXT_BYTES, "Split it up.")
+    _check_size(file, max_text_bytes, "Split it up.")
     text, found_type, guess = decode(file.data, file._charset)
     if file.media_type in (_UNKNOWN, "") and found_type in (*_IMAGE_FORMATS, _PDF):
         return to_block(File(file.data, found_type, name=file.name))

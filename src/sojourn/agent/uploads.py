@@ -16,11 +16,15 @@ class BadFiles(Refused):
     """No session of the agent would take a message with these files."""
 
 
+def require_within_limits(files: Sequence[File]) -> None:
+    if len(files) > MAX_FILES or sum(len(file.data) for file in files) > MAX_FILES_BYTES:
+        raise BadFiles(f"A message takes up to {MAX_FILES} files and 50 MB of them; send them in parts.")
+
+
 def inline_or_upload(text: str, files: Sequence[File]) -> str | Upload:
     if size(text) > MAX_MESSAGE_BYTES:
         raise Refused(f"The message is {size(text):,} bytes, over the limit of 10 MB; send it in parts.")
-    if len(files) > MAX_FILES or sum(len(file.data) for file in files) > MAX_FILES_BYTES:
-        raise BadFiles(f"A message takes up to {MAX_FILES} files and 50 MB of them; send them in parts.")
+    require_within_limits(files)
     if not files and (size(text) <= INLINE_BYTES or text.isspace()):
         return text[:INLINE_BYTES]
     return Upload(text=clean(text), sent=list(map(to_sent, files)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from sojourn.agent.charsets import decode, guessed
 from sojourn.agent.files import MAX_TEXT_BYTES, MB, File
+from sojourn.agent.uploads import require_within_limits
 from sojourn.cli.output import err
 from sojourn.core.errors import Refused
 from sojourn.core.limits import Limits
@@ -49,7 +50,10 @@ def confirm(question: str, *, given: bool) -> None:
 
 
 def files(paths: Iterable[str] | None) -> list[File]:
-    found = [File.read(path) for path in paths or ()]
+    found: list[File] = []
+    for path in paths or ():
+        found.append(File.read(path))
+        require_within_limits(found)
     for file in found:
         if file.media_type != "application/pdf":  # Slow to search, and a small one may look like text.
             warn_of(decode(file.data).guess, file.name)

@@ -43,8 +43,14 @@ class ModelCalls:
                 return await self._deployment.run(action)
         return await self._deployment.run(action, await self._recorded(task))
 
+    def _end_where_a_quota_did(self) -> None:
+        if self._last_failures and self._last_failures[0].cause == "quota":
+            raise Finding("unknown", "A quota or a batch's budget ended the source here, and a replay has neither.")
+
     async def _afresh(self, action: RunActivity[Any, Wire], task: ModelTask) -> Wire:
-        deployment = self._deployment
+        deployment, people = self._deployment, self._people
+        if people.is_at_last_step and not deployment.matcher.missing_effect(through=people.step):
+            self._end_where_a_quota_did()
         try:
             outcome = await deployment.run(action)
         finally:
@@ -72,8 +78,7 @@ class ModelCalls:
         if found:
             return _within_allowance(found[-1], task)
         if self._last_failures and people.is_at_last_step:
-            if self._last_failures[0].cause == "quota":
-                raise Finding("unknown", "A quota or a batch's budget ended the source here, and a replay has neither.")
+            self._end_where_a_quota_did()
             return self._last_failures.pop()
         sent_back = [*(n.text for n in view.in_step(Notice)), *(m.content.text for m in view.in_step(Received))]
         if task.purpose == "step" and view.reply and view.reply.ends_turn and sent_back:

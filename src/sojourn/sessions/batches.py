@@ -10,12 +10,13 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from sojourn.agent.batch import Batch
-from sojourn.batches.members import Members
+from sojourn.batches.members import READ_AT_ONCE, Members
 from sojourn.batches.plans import Plan, StoredBatch
 from sojourn.core import contracts, visibility
 from sojourn.core.batches import BATCH_TYPE, BatchInput, BatchStatus, BatchTask, Progress
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.operations import Stop
+from sojourn.core.slices import sliced
 from sojourn.core.status import Status
 from sojourn.core.text import label, line
 from sojourn.sessions.backend import Backend, Run, close_event, describe, handle, message_of, query, temporal_errors
@@ -57,7 +58,8 @@ async def _check(backend: Backend, agent: str, batch: Batch, id: str) -> None:
     try:
         if await describe(backend.client, await unused(backend.cards, id)):
             raise AlreadyStarted(f"The id {id} is a session's; choose another.")
-        await asyncio.gather(*(unused(backend.cards, start.id) for start in batch.all_starts if start.id))
+        for some in sliced([start.id for start in batch.all_starts if start.id], READ_AT_ONCE):
+            await asyncio.gather(*(unused(backend.cards, each) for each in some))
     except Refused:
         if await StoredBatch(backend.store, id).plan() is None:
             raise

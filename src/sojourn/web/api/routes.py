@@ -28,7 +28,7 @@ from sojourn.web.addresses import address, api_path, from_segment
 from sojourn.web.api import uploads
 from sojourn.web.api.bodies import Created, NewFork, NewSession, Page, Problem, Receipt, Transcript, body_of
 from sojourn.web.api.downloads import Download, download, picture_or_download
-from sojourn.web.api.uploads import Uploaded, UploadRoute
+from sojourn.web.api.uploads import JsonRoute, Uploaded, UploadRoute
 from sojourn.web.chats import Chat
 from sojourn.web.errors import Forbidden, checking_input
 from sojourn.web.forms import MAX_UPLOAD_BYTES
@@ -38,7 +38,6 @@ from sojourn.web.routing import (
     CurrentAccess,
     DecidingAccess,
     DecidingSession,
-    GuardedRoute,
     SessionOrChat,
     VisibleSession,
 )
@@ -54,7 +53,7 @@ _UPLOADING: Json = {"route_class_override": UploadRoute, "max_body_size": MAX_UP
 
 router = APIRouter(
     prefix="/api",
-    route_class=GuardedRoute,
+    route_class=JsonRoute,
     generate_unique_id_function=lambda route: route.name,
     responses={
         "4XX": {"model": Problem, "description": "Refused; `detail` gives the cause and the remedy."},

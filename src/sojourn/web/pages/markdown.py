@@ -3,13 +3,22 @@
 import re
 
 from markdown_it import MarkdownIt
+from markdown_it.parser_inline import ParserInline
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_core import StateCore
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _TOP_HEADING = 3
 """A page's own headings rank above a reply's."""
+_STEPS_PER_CHARACTER = 3
+"""A table of one-letter cells takes two. Unclosed brackets take dozens, and rows that are short of cells hundreds."""
+
+
+class _TooIntricate(Exception):
+    pass
 
 
 class _Parser(MarkdownIt):
@@ -17,12 +26,31 @@ class _Parser(MarkdownIt):
         return url.lower().startswith(("https://", "http://", "mailto:"))
 
 
+class _Inline(ParserInline):
+    def skipToken(self, state: StateInline) -> None:
+        _take_step(state)
+        super().skipToken(state)
+
+
 def markdown(text: str) -> Markup:
-    html = _REORDERING.sub(lambda found: f"<mark>U+{ord(found[0]):04X}</mark>", _parser.render(text))
+    try:
+        html = _parser.render(text, {"steps": 1_000 + _STEPS_PER_CHARACTER * len(text)})
+    except _TooIntricate:
+        html = f'<p class="text">{escape(text)}</p>'
+    html = _REORDERING.sub(lambda found: f"<mark>U+{ord(found[0]):04X}</mark>", html)
     return Markup(f'<div class="markdown">{html}</div>')
 
 
+def _take_step(state: StateCore | StateBlock | StateInline, *_: object) -> bool:
+    """A rule that matches nothing. Parsing holds the event loop, so its work is kept in step with the text's length."""
+    state.env["steps"] -= 1
+    if state.env["steps"] < len(state.tokens):
+        raise _TooIntricate
+    return False
+
+
 def _adapt(state: StateCore) -> None:
+    _take_step(state)
     for block in state.tokens:
         if block.type in ("heading_open", "heading_close"):
             block.tag = f"h{min(6, int(block.tag[1]) + _TOP_HEADING - 1)}"
@@ -44,3 +72,5 @@ def _fetching_nothing(token: Token) -> list[Token]:
 
 _parser = _Parser("js-default", {"html": False, "breaks": True})
 _parser.core.ruler.push("adapt", _adapt)
+_parser.block.ruler.before("table", "step", _take_step)
+_parser.inline = _Inline()
