@@ -1,6 +1,6 @@
 """The tools that a session has: its agent's own, the built-ins, and those on MCP servers."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from sojourn.agent.agent import Agent
@@ -52,6 +52,7 @@ class DeployedTools:
     def __init__(self, deployment: Deployment, boundary: Boundary) -> None:
         self._agent, self._boundary = deployment.agent(boundary.agent), boundary
         self._connections, self._redactor = deployment.connections, deployment.redactor
+        self._sources = [source for source in self._agent.tools if isinstance(source, ToolSource)]
         own = [tool for tool in self._agent.tools if isinstance(tool, BaseTool)]
         self._workspace = deployment.workspace_rule(boundary) if self._agent.workspace else None
         if self._agent.workspace and self._workspace:
@@ -62,9 +63,10 @@ class DeployedTools:
         """A server is reached only if it has to be."""
         tool, frozen = self._local.get(name), self._boundary.rules.tools.get(name)
         if tool is None and frozen and frozen.origin:
-            tool = (await self._all(refresh=False, to_run=frozen.origin if to_run else None)).get(name)
+            tool = (await self._all(to_run=frozen.origin if to_run else None)).get(name)
             if tool is None or tool.effect != frozen.effect:  # This worker's list may be older than the window's.
-                tool = (await self._all(refresh=True)).get(name)
+                its_own = [source for source in self._sources if frozen.origin.startswith(f"{source.name}/")]
+                tool = (await self._all(refresh=its_own)).get(name)
         if (
             tool is None
             and name == find_tools.name
@@ -88,7 +90,7 @@ class DeployedTools:
         return {tool.name: tool.effect for tool in tools if tool.effect != frozen.get(tool.name)}
 
     async def window_setup(self, reports: bool) -> WindowSetup:
-        agent, tools = self._agent, await self._all(refresh=True)
+        agent, tools = self._agent, await self._all(refresh=self._sources)
         output = agent.output_for(reports=reports)
         schema = standard(output.model_json_schema()) if output else None
         definitions = [_definition(tool) for tool in tools.values()] + [t for t in agent.tools if isinstance(t, dict)]
@@ -120,17 +122,16 @@ class DeployedTools:
             raise NotReady(f"The function that gives the {what} failed, and will be called again: {cause}") from None
         return text
 
-    async def _all(self, *, refresh: bool, to_run: str | None = None) -> dict[str, BaseTool]:
+    async def _all(self, *, refresh: Container[ToolSource] = (), to_run: str | None = None) -> dict[str, BaseTool]:
         declared, tools = self._agent.tools, dict(self._local)
         reserved = {"memory", "delegate", "handoff", *(t.get("name") for t in declared if isinstance(t, dict))}
-        for source in declared:
-            if isinstance(source, ToolSource):
-                taken = {*tools, *filter(None, reserved)}
-                try:
-                    found = await self._connections[source].tools(taken, refresh=refresh, to_run=to_run)
-                except Unavailable as error:
-                    raise NotReady(self._redactor.text(str(error))) from None
-                tools |= {tool.name: tool for tool in found}
+        for source in self._sources:
+            taken = {*tools, *filter(None, reserved)}
+            try:
+                found = await self._connections[source].tools(taken, refresh=source in refresh, to_run=to_run)
+            except Unavailable as error:
+                raise NotReady(self._redactor.text(str(error))) from None
+            tools |= {tool.name: tool for tool in found}
         return tools
 
 

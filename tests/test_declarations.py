@@ -2,6 +2,7 @@
 
 import socket
 import sys
+from dataclasses import asdict
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum
@@ -9,10 +10,10 @@ from types import MappingProxyType
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 import sojourn
-from sojourn import AppError, Grant, Refused, Start, ToolContext, tool
+from sojourn import AppError, File, Goal, Grant, Refused, Start, ToolContext, tool
 from sojourn.agent.app import App
 from sojourn.agent.models import facts_of
 from sojourn.core.text import clean_json
@@ -257,3 +258,9 @@ def test_every_public_name_imports():
 def test_a_fact_that_is_nan_arrives_as_null():
     start = Start("Go.", facts={"row": {"discount": float("nan"), "total": 1.5}})
     assert start.as_input("desk", {"message": "Go."}).facts == {"row": {"discount": None, "total": 1.5}}
+
+
+def test_declarations_can_be_kept_as_plain_data():
+    file = File("é", "text/plain; charset=utf-8", name="a.txt")
+    assert File(**asdict(file)) == file
+    assert TypeAdapter(Goal).validate_python({"description": "Paid.", "model": "judge"}) == Goal("Paid.", model="judge")

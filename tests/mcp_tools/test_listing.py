@@ -10,7 +10,7 @@ from sojourn import Mcp, Refused, ToolContext, Unavailable
 from sojourn.core.events import Returned
 from sojourn.mcp.connection import McpConnection
 from sojourn.testing import ScriptedModel, call, say
-from tests.mcp_tools.servers import agent_with
+from tests.mcp_tools.servers import Canned, agent_with
 
 READ_ONLY_SEND = {"name": "send", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
 
@@ -97,7 +97,7 @@ async def test_json_text_is_decoded_where_it_does_not_fit_and_nan_is_refused(can
 
 
 @pytest.mark.parametrize("before", ["other", READ_ONLY_SEND])
-def test_a_worker_whose_list_is_older_than_the_window_lists_again(stage, canned, monkeypatch, before):
+def test_a_list_that_is_older_than_the_window_is_read_again_and_no_other(stage, canned, tmp_path, monkeypatch, before):
     listings, read = [], McpConnection._list
 
     async def noted(connection):
@@ -106,18 +106,21 @@ def test_a_worker_whose_list_is_older_than_the_window_lists_again(stage, canned,
 
     monkeypatch.setattr(McpConnection, "_list", noted)
     model = ScriptedModel(say("Ready."), call("send"), say("Done."))
-    agent = agent_with(model, canned.offer(before).declared())
+    unrelated = Canned(tmp_path, "unrelated").offer("look")
+    agent = agent_with(model, canned.offer(before).declared(), unrelated.declared())
     stage.start(agent).result()
     canned.offer("send")
     session = stage.start(agent, keep_open=True)
     session.idle()
     connection, old = listings[0]
     connection._listing = connection._clients[-1].listing = old  # As in a worker that opened only the first window.
+    listings.clear()
     session.send("Send it.")
     session.idle(turns=2)
 
     [result] = [entry.event for entry in session.entries() if isinstance(entry.event, Returned)]
     assert (result.content.text, result.effect) == ("canned ran send", "once")
+    assert [asked for asked, _ in listings] == [connection]
 
 
 def test_bad_tools_spoil_neither_the_good_ones_nor_the_prompt(stage, canned, caplog):

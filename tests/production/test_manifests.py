@@ -112,7 +112,8 @@ def test_a_pod_outlasts_its_workers_grace_and_gets_only_its_own_secrets():
     assert settings["SOJOURN_PUBLIC_URL"] == "https://a.example"
     assert found["worker"]["containers"][0]["envFrom"] == [{"secretRef": {"name": "claude"}}]
     assert "envFrom" not in found["serve"]["containers"][0]
-    assert list(pods(f"{VALUES},serve.replicas=0")) == ["worker"]
+    for none in ("0", "null", "false"):
+        assert list(pods(f"{VALUES},serve.replicas={none}")) == ["worker"]
 
 
 def test_compose_publishes_only_on_loopback_and_runs_the_charts_commands():

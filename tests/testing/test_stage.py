@@ -7,6 +7,8 @@ from itertools import count
 import pytest
 
 from sojourn import Agent, Approval, Later, Sessions, Start, tool
+from sojourn.agent.app import App
+from sojourn.runtime.worker import working
 from sojourn.testing import ScriptedModel, call, say, together
 from sojourn.testing.stage import Stage
 from tests.sessions.support import eventually
@@ -55,6 +57,14 @@ def test_another_tests_session_is_not_taken_for_ones_own(stage, sojourn_portal, 
     delivery = stage.run(stage.sessions.deliver("desk", Start("Go."), event_id=event))
     with pytest.raises(AssertionError, match="is another test's"):
         stage.session(delivery.session).result()
+
+
+def test_a_session_on_a_queue_of_the_tests_own_can_be_waited_for(stage, sojourn_portal, sojourn_client, tmp_path):
+    own = {"store": tmp_path / "own", "task_queue": f"test-{uuid.uuid4().hex}"}
+    desk = agent(DONE)
+    with sojourn_portal.wrap_async_context_manager(working(App([desk]), sojourn_client, **own)):
+        session = stage.run(Sessions(sojourn_client, **own).start(desk.name, "Go."))
+        assert stage.session(session).result().stop_reason == "done"
 
 
 def test_results_can_be_given_one_after_another(stage):

@@ -5,6 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Literal
 
+from pydantic import InstanceOf
+
 from sojourn.agent import checks
 from sojourn.agent.models import ModelSource, check_model
 from sojourn.core.approvers import person
@@ -75,7 +77,7 @@ class Goal:
     """It runs in the workspace, and the goal is met if it exits with 0."""
     rounds: int = DEFAULT_ROUNDS
     drift_every: int | None = None
-    model: str | ModelSource | None = None
+    model: str | InstanceOf[ModelSource] | None = None
     """The judge, if it is not the agent's own model."""
 
     def __post_init__(self) -> None:

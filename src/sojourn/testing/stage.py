@@ -22,10 +22,13 @@ from sojourn.replay.report import Replayed
 from sojourn.runtime import settings
 from sojourn.runtime.worker import working
 from sojourn.sessions import completion
+from sojourn.sessions.backend import describe
 from sojourn.sessions.client import Sessions
 from sojourn.snapshots import Archive
 
 T = TypeVar("T")
+
+_QUEUE_PREFIX = "sojourn-stage-"
 
 
 class Stage:
@@ -39,7 +42,7 @@ class Stage:
     def __init__(self, portal: BlockingPortal, client: Client, store: settings.StoreLike) -> None:
         self._portal, self._worker = portal, ExitStack()
         self._served: dict[str, Agent] = {}
-        self.sessions = Sessions(client, store=store, task_queue=f"test-{uuid.uuid4().hex}")
+        self.sessions = Sessions(client, store=store, task_queue=_QUEUE_PREFIX + uuid.uuid4().hex)
 
     def __enter__(self) -> Self:
         return self
@@ -116,7 +119,7 @@ class StagedSession:
         latest: list[Status] = []
 
         async def watch() -> Status | None:
-            if await self._sessions.is_elsewhere(self.id) and not await self._sessions.cards.latest(self.id):
+            if await self._is_another_stages():
                 raise AssertionError(
                     f"Session {self.id} is another test's. Give each test ids and event ids of its own."
                 )
@@ -136,6 +139,12 @@ class StagedSession:
             stands += [f"Its subagent, stage.session({each.status.id!r}), stands at: {each.status!r}" for each in below]
             raise AssertionError("\n".join(stands))
         return found
+
+    async def _is_another_stages(self) -> bool:
+        run = await describe(self._sessions.client, self.id)
+        if not (run and run.task_queue.startswith(_QUEUE_PREFIX)) or run.task_queue == self._sessions.task_queue:
+            return False
+        return not await self._sessions.cards.latest(self.id)
 
     def result(self) -> Status:
         """Wait for the session to close."""

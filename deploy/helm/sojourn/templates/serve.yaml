@@ -1,4 +1,4 @@
-{{- if include "sojourn.count" (list "serve.replicas" .Values.serve.replicas) | int }}
+{{- if include "sojourn.count" (list "serve.replicas" (.Values.serve.replicas | default 0)) | int }}
 {{- $command := list "sojourn" "serve" .Values.app "--host" "0.0.0.0" "--port" "8000" }}
 {{- $serve := dict "root" . "role" "serve" "command" $command "grace" 45 -}}
 {{ include "sojourn.workload" $serve }}
