@@ -31,7 +31,8 @@ def test_a_tool_that_is_made_from_a_tool_keeps_what_guards_it(given):
 def test_a_partial_and_a_decorator_together_do_not_drop_an_approval():
     bound = functools.partial(pay, amount=5)
     bound.__name__ = "pay"
-    for given in (functools.partial(logged(pay), amount=5), logged(bound)):
+    named = functools.update_wrapper(functools.partial(pay, amount=5), pay.function)
+    for given in (functools.partial(logged(pay), amount=5), logged(bound), named):
         with pytest.raises(AppError, match="a partial drops its tool's approval"):
             tool(given)
         assert tool(approval=Approval(), classification="sensitive")(given).approval

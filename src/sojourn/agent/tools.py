@@ -199,7 +199,7 @@ class Tool(BaseTool, Generic[P, R]):
         if inspect.isfunction(function):  # What a team's own decorator put on it.
             vars(self).update({key: each for key, each in vars(function).items() if not hasattr(type(self), key)})
         update_wrapper(self, function, updated=())  # An object's own attributes must not become the tool's.
-        if isinstance(wrapped := _undecorated(function), Tool):
+        if isinstance(wrapped := _undecorated(function, Tool), Tool):
             approval = wrapped.approval if approval is None else approval
             classification = wrapped.classification if classification == "evidence" else classification
             fresh_for = wrapped.fresh_for if fresh_for is None else fresh_for
@@ -210,8 +210,9 @@ class Tool(BaseTool, Generic[P, R]):
             checks.one_of(classification, Classification, "classification")
             checks.flag(defer, "defer")
             check_approval(approval)
+            wrapped = _undecorated(function, Tool, partial)  # A partial's `__wrapped__` need not be what it calls.
             while isinstance(wrapped, partial):
-                wrapped = _undecorated(wrapped.func)
+                wrapped = _undecorated(wrapped.func, Tool, partial)
                 checks.require(
                     not isinstance(wrapped, Tool)
                     or ((approval or not wrapped.approval) and wrapped.classification in ("evidence", classification)),
@@ -253,8 +254,8 @@ class Tool(BaseTool, Generic[P, R]):
         return await calling.call(list, result) if isinstance(result, Iterator) else result
 
 
-def _undecorated(function: Callable[..., Any]) -> Any:
-    return inspect.unwrap(function, stop=lambda each: isinstance(each, Tool))
+def _undecorated(function: Callable[..., Any], *as_far_as: type) -> Any:
+    return inspect.unwrap(function, stop=lambda each: isinstance(each, as_far_as))
 
 
 class _Decorator(Protocol):
