@@ -9,7 +9,7 @@ from enum import Enum
 
 import pytest
 
-from sojourn import Approval, OutcomeUnknown, Refused, ToolContext, ToolError, Window, tool
+from sojourn import Approval, File, OutcomeUnknown, Refused, ToolContext, ToolError, Window, tool
 from sojourn.testing import ScriptedModel, call, say, together
 from tests.sessions.support import events
 
@@ -180,7 +180,7 @@ def test_a_failure_after_a_lost_attempt_does_not_pass_for_nothing_having_happene
     assert (request.kind, errors, desk.model.served) == ("unknown", [], {0: 1})
 
 
-@pytest.mark.parametrize("how", ["gathered", "lazily"])
+@pytest.mark.parametrize("how", ["gathered", "beside a file", "lazily"])
 def test_an_unknown_outcome_inside_a_result_keeps_its_key_and_waits_for_a_person(virtual, desk, how):
     keys = []
 
@@ -193,7 +193,8 @@ def test_an_unknown_outcome_inside_a_result_keeps_its_key_and_waits_for_a_person
         if how == "lazily":
             return {"receipts": map(send, [context.idempotency_key])}
         sent = asyncio.to_thread(int, "one"), asyncio.to_thread(send, context.idempotency_key)
-        return await asyncio.gather(*sent, return_exceptions=True)
+        files = [File("Paid.", "text/plain")] if how == "beside a file" else []
+        return files + await asyncio.gather(*sent, return_exceptions=True)
 
     session = virtual.start(desk.agent(call("transfer"), call("transfer"), say("Done."), tools=[transfer]))
     [request] = session.pending()

@@ -33,9 +33,10 @@ def _converted(value: object, secrets: Sequence[str]) -> Content:
     has_files = isinstance(value, list | tuple) and any(isinstance(part, File) for part in value)
     texts: list[str] = []
     files: list[Attachment] = []
+    odd: list[object] = []
     for part in value if isinstance(value, list | tuple) and has_files else [value]:
         if not isinstance(part, File):
-            texts.append(_as_text(part, secrets))
+            texts.append(_as_text(part, secrets, odd))
         elif len(files) >= MAX_RESULT_FILES:
             texts.append(f"[A file was left out: a result may hold {MAX_RESULT_FILES}.]")
         else:
@@ -47,19 +48,18 @@ def _converted(value: object, secrets: Sequence[str]) -> Content:
                 texts.append(block["text"])
             else:
                 files.append(Attachment(block=block, tokens=tokens))
-    return Content(text=clean("\n\n".join(texts), secrets), files=files or None)
-
-
-def _as_text(value: object, secrets: Sequence[str]) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    odd: list[object] = []
-    try:
-        text = to_json(clean_json(to_jsonable_python(clean_json(value), fallback=odd.append), secrets))
-    except Exception as error:  # A team's own serialiser may raise anything, and so may a generator in the value.
-        raise Refused(f"it cannot be turned into JSON ({error})") from error
     if odd:
         errors = [each for each in odd if isinstance(each, Exception)]  # As `gather` may return.
         cause = ExceptionGroup("in the result", errors) if errors else None
         raise Refused(f"it cannot be turned into JSON (it holds the type {type(odd[0]).__name__})") from cause
-    return text
+    return Content(text=clean("\n\n".join(texts), secrets), files=files or None)
+
+
+def _as_text(value: object, secrets: Sequence[str], odd: list[object]) -> str:
+    """What has no JSON form is added to `odd`."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    try:
+        return to_json(clean_json(to_jsonable_python(clean_json(value), fallback=odd.append), secrets))
+    except Exception as error:  # A team's own serialiser may raise anything, and so may a generator in the value.
+        raise Refused(f"it cannot be turned into JSON ({error})") from error
