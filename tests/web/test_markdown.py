@@ -43,11 +43,18 @@ def test_emoji_are_left_whole():
     assert "\u2764\ufe0f\u200d\U0001f525" in markdown("\u2764\ufe0f\u200d\U0001f525")
 
 
-@pytest.mark.parametrize(
-    "text", ["![" * 2_000, "[a " * 2_000, "|a" * 100 + "\n" + "|-" * 100 + "\n" + "a\n" * 100], ids=["![", "[", "|"]
-)
+SLOW = {
+    "images": "![" * 2_000,
+    "links": "[a " * 2_000,
+    "short rows": "|a" * 200 + "\n" + "|-" * 200 + "\n" + "a\n" * 200,
+    "quotes": "> # a\nb\n" * 500,
+}
+
+
+@pytest.mark.parametrize("text", SLOW.values(), ids=SLOW)
 def test_what_would_take_far_longer_to_parse_than_its_length_is_shown_as_it_was_written(text):
-    assert f'<p class="text">{text}&lt;b&gt;<mark>U+202E</mark></p>' in markdown(f"{text}<b>\u202e")
+    shown = text.replace(">", "&gt;")
+    assert f'<p class="text">{shown}&lt;b&gt;<mark>U+202E</mark></p>' in markdown(f"{text}<b>\u202e")
 
 
 def test_a_dense_table_is_still_a_table():

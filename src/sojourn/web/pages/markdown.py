@@ -72,5 +72,6 @@ def _fetching_nothing(token: Token) -> list[Token]:
 
 _parser = _Parser("js-default", {"html": False, "breaks": True})
 _parser.core.ruler.push("adapt", _adapt)
-_parser.block.ruler.before("table", "step", _take_step)
+# With `alt`, also for each line that a block looks ahead at. Every quote may do so to the end of the text.
+_parser.block.ruler.before("table", "step", _take_step, {"alt": ["paragraph", "reference", "blockquote"]})
 _parser.inline = _Inline()
