@@ -48,6 +48,7 @@ SLOW = {
     "links": "[a " * 2_000,
     "short rows": "|a" * 200 + "\n" + "|-" * 200 + "\n" + "a\n" * 200,
     "quotes": "> # a\nb\n" * 500,
+    "references": f"[a]: https://example.com/{'a' * 4_000}\n\n" + "[a] " * 1_000,
 }
 
 

@@ -15,6 +15,7 @@ _TOP_HEADING = 3
 """A page's own headings rank above a reply's."""
 _STEPS_PER_CHARACTER = 3
 """A table of one-letter cells takes two. Unclosed brackets take dozens, and rows that are short of cells hundreds."""
+_ADDRESS_CHARACTERS_PER_STEP = 20
 
 
 class _TooIntricate(Exception):
@@ -50,6 +51,9 @@ def _take_step(state: StateCore | StateBlock | StateInline, *_: object) -> bool:
 
 
 def _adapt(state: StateCore) -> None:
+    # An address that is defined once is written out wherever it is used.
+    values = (value for block in state.tokens for token in block.children or () for value in token.attrs.values())
+    state.env["steps"] -= sum(len(str(value)) for value in values) // _ADDRESS_CHARACTERS_PER_STEP
     _take_step(state)
     for block in state.tokens:
         if block.type in ("heading_open", "heading_close"):
