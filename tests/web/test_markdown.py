@@ -60,3 +60,8 @@ def test_what_would_take_far_longer_to_parse_than_its_length_is_shown_as_it_was_
 
 def test_a_dense_table_is_still_a_table():
     assert tags("|a|b|\n|-|-|\n" + "|1|2|\n" * 1_000).count("td") == 2_000
+
+
+@pytest.mark.parametrize("row", ["[10, 20): 7\n", "\x1b[32mPASS\x1b[0m tests/test_cart.py\n"], ids=["bins", "a log"])
+def test_a_few_dozen_unclosed_brackets_do_not_cost_a_reply_its_markup(row):
+    assert "strong" in tags("**Results**\n\n" + row * 40)

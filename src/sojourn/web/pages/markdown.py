@@ -13,6 +13,8 @@ from markupsafe import Markup, escape
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _TOP_HEADING = 3
 """A page's own headings rank above a reply's."""
+_FREE_STEPS = 50_000
+"""Enough for a paragraph with a hundred unclosed brackets, as a histogram's bins or a log's colour codes have."""
 _STEPS_PER_CHARACTER = 3
 """A table of one-letter cells takes two. Unclosed brackets take dozens, and rows that are short of cells hundreds."""
 _ADDRESS_CHARACTERS_PER_STEP = 20
@@ -35,7 +37,7 @@ class _Inline(ParserInline):
 
 def markdown(text: str) -> Markup:
     try:
-        html = _parser.render(text, {"steps": 1_000 + _STEPS_PER_CHARACTER * len(text)})
+        html = _parser.render(text, {"steps": _FREE_STEPS + _STEPS_PER_CHARACTER * len(text)})
     except _TooIntricate:
         html = f'<p class="text">{escape(text)}</p>'
     html = _REORDERING.sub(lambda found: f"<mark>U+{ord(found[0]):04X}</mark>", html)
