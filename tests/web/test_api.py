@@ -6,7 +6,7 @@ import pytest
 
 from sojourn.store import StoreUnavailable
 from sojourn.web import link
-from tests.web.office import CARD_NUMBER, LONG_REPLY, REFUND, api, decisions
+from tests.web.office import CARD_NUMBER, LONG_REPLY, REFUND, TOKENS, api, decisions
 
 
 def events(response):
@@ -112,6 +112,22 @@ def test_json_with_more_values_than_any_field_takes_is_refused_unparsed(office, 
     assert operator.post("/api/sessions", files={"facts": (None, many)}).status_code == 413
     as_text = operator.post("/api/sessions", json={"agent": "nobody", "message": many})
     assert "There is no agent" in as_text.json()["detail"]
+
+
+@pytest.mark.parametrize("path", ["/api/sessions", "/api/sessions/any/stop"])
+def test_a_sender_that_hangs_up_is_no_error_of_the_services(office, path):
+    headers, sent = [(b"authorization", f"Bearer {TOKENS['operator']}".encode())], []
+    scope = {"type": "http", "method": "POST", "path": path, "query_string": b"", "headers": headers}
+
+    async def receive():
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    with office.serving() as (service, _):
+        office.portal.call(service, scope, receive, send)
+    assert sent[0]["status"] == 400
 
 
 def test_a_store_that_is_away_is_503(office, operator, monkeypatch):

@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sojourn.core.errors import SojournError
@@ -61,6 +62,8 @@ class GuardedRoute(APIRoute):
             except (SojournError, RequestValidationError, HTTPException) as problem:
                 status, detail = _explained(request, problem)
                 response = await self.refusal(request, status, clean(detail))
+            except ClientDisconnect:
+                response = JSONResponse({"detail": "The sender hung up before the end of the body."}, 400)
             if response.status_code == 401:
                 response.headers["WWW-Authenticate"] = "Bearer"
             return secured(response)
