@@ -71,7 +71,7 @@ BUGS = {
     ),
     "a repeated message is taken": Bug(operations.remember, "return False", "pass", "no message twice", 1),
     "a read overtakes a write": Bug(calls._holds_back, "_overlaps(earlier) and ", "", "calls in order", 1),
-    "a lost call is said not to have run": Bug(calls.abandon, "if call.maybe_ran", "if False", "tells the truth", 65),
+    "a lost call is said not to have run": Bug(calls.abandon, "if call.in_doubt", "if False", "tells the truth", 65),
     "a parent's new run cancels its subagent": Bug(clock.cancelled, "and is_meant ", "", "says why", 20),
     "a pause is never lifted": Bug(
         operations._steer, "= False, None, None", "= state.people.paused, None, None", "every session ends", 15
