@@ -180,9 +180,10 @@ def test_a_failure_after_a_lost_attempt_does_not_pass_for_nothing_having_happene
     assert (request.kind, errors, desk.model.served) == ("unknown", [], {0: 1})
 
 
-@pytest.mark.parametrize("how", ["gathered", "beside a file", "lazily"])
+@pytest.mark.parametrize("how", ["gathered", "beside a file", "after bytes", "after a cycle", "lazily"])
 def test_an_unknown_outcome_inside_a_result_keeps_its_key_and_waits_for_a_person(virtual, desk, how):
-    keys = []
+    keys, cycle = [], []
+    cycle.append(cycle)
 
     def send(key):
         keys.append(key)
@@ -193,8 +194,13 @@ def test_an_unknown_outcome_inside_a_result_keeps_its_key_and_waits_for_a_person
         if how == "lazily":
             return {"receipts": map(send, [context.idempotency_key])}
         sent = asyncio.to_thread(int, "one"), asyncio.to_thread(send, context.idempotency_key)
-        files = [File("Paid.", "text/plain")] if how == "beside a file" else []
-        return files + await asyncio.gather(*sent, return_exceptions=True)
+        results = await asyncio.gather(*sent, return_exceptions=True)
+        return {
+            "gathered": results,
+            "beside a file": [File("Paid.", "text/plain"), *results],
+            "after bytes": {"receipt": b"%PDF\xff", "sent": results},
+            "after a cycle": [cycle, *results],
+        }[how]
 
     session = virtual.start(desk.agent(call("transfer"), call("transfer"), say("Done."), tools=[transfer]))
     [request] = session.pending()

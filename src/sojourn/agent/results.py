@@ -1,6 +1,7 @@
 """Making whatever a tool returned into content that the API will take."""
 
 import asyncio
+from collections import deque
 from collections.abc import Sequence
 
 from pydantic_core import to_jsonable_python
@@ -36,7 +37,10 @@ def _converted(value: object, secrets: Sequence[str]) -> Content:
     odd: list[object] = []
     for part in value if isinstance(value, list | tuple) and has_files else [value]:
         if not isinstance(part, File):
-            texts.append(_as_text(part, secrets, odd))
+            try:
+                texts.append(_as_text(part, secrets, odd))
+            except Exception as error:  # A team's own serialiser may raise anything, and so may a generator.
+                raise Refused(f"it cannot be turned into JSON ({error})") from _errors_in(error, odd, value)
         elif len(files) >= MAX_RESULT_FILES:
             texts.append(f"[A file was left out: a result may hold {MAX_RESULT_FILES}.]")
         else:
@@ -49,9 +53,7 @@ def _converted(value: object, secrets: Sequence[str]) -> Content:
             else:
                 files.append(Attachment(block=block, tokens=tokens))
     if odd:
-        errors = [each for each in odd if isinstance(each, Exception)]  # As `gather` may return.
-        cause = ExceptionGroup("in the result", errors) if errors else None
-        raise Refused(f"it cannot be turned into JSON (it holds the type {type(odd[0]).__name__})") from cause
+        raise Refused(f"it cannot be turned into JSON (it holds the type {type(odd[0]).__name__})") from _errors_in(odd)
     return Content(text=clean("\n\n".join(texts), secrets), files=files or None)
 
 
@@ -59,7 +61,18 @@ def _as_text(value: object, secrets: Sequence[str], odd: list[object]) -> str:
     """What has no JSON form is added to `odd`."""
     if value is None or isinstance(value, str):
         return value or ""
-    try:
-        return to_json(clean_json(to_jsonable_python(clean_json(value), fallback=odd.append), secrets))
-    except Exception as error:  # A team's own serialiser may raise anything, and so may a generator in the value.
-        raise Refused(f"it cannot be turned into JSON ({error})") from error
+    return to_json(clean_json(to_jsonable_python(clean_json(value), fallback=odd.append), secrets))
+
+
+def _errors_in(*values: object) -> ExceptionGroup[Exception] | None:
+    """Such as `gather` may return. One of them may say that the call's outcome is unknown."""
+    errors, seen, left = [], set(), deque(values)
+    while left:
+        if id(value := left.popleft()) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, Exception):
+            errors.append(value)
+        elif isinstance(value, dict | list | tuple | set):
+            left += value.values() if isinstance(value, dict) else value
+    return ExceptionGroup("in the result", errors) if errors else None
