@@ -51,6 +51,8 @@ async def content_of(body, media_type=None, encoding=None):
         (b"name=Zo%EB&tag=a&tag=b", f"{FORM}; charset=windows-1252", '{"name": "Zoë", "tag": ["a", "b"]}'),
         (b"token=hunter2%2Dhunter2", FORM.upper(), '{"token": "[secret]"}'),
         (b'{"url":"a?b=c+d"}', FORM, '{"url":"a?b=c+d"}'),
+        (b'["a=b+c",', FORM, '["a=b+c",'),
+        (b'"a=b+c"', FORM, '"a=b+c"'),
         (b"passed", FORM, "passed"),
         (b"https://ci.test/a.zip?sig=b+c%2F&v=2", FORM, "https://ci.test/a.zip?sig=b+c%2F&v=2"),
         (b"dGVzdA==", FORM, "dGVzdA=="),

@@ -1,7 +1,6 @@
 """Reading the body of a request from outside, as senders really send it."""
 
 import asyncio
-import json
 import re
 import zlib
 from collections.abc import AsyncGenerator, Iterable
@@ -83,8 +82,7 @@ def _unpacked(body: bytes, encoding: str) -> bytes:
 def _form(body: bytes, charset: str | None) -> dict[str, object] | None:
     """None if it is no form: curl and urllib call any body one, JSON and plain words included."""
     text = body.decode("latin-1").strip()
-    with suppress(ValueError, RecursionError):
-        json.loads(text)
+    if text.startswith(("{", "[", '"')):  # Not parsed, since JSON can take thirty times its size in memory.
         return None
     if not (text.isascii() and text.isprintable()) or re.search(r" |^[^=]*(==$|://)", text):  # Words, base64, a URL.
         return None
