@@ -2,12 +2,15 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, make_dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from types import MappingProxyType
 
 import pytest
+from pydantic import create_model
 
 from sojourn import Approval, File, OutcomeUnknown, Refused, ToolContext, ToolError, Window, tool
 from sojourn.testing import ScriptedModel, call, say, together
@@ -180,7 +183,13 @@ def test_a_failure_after_a_lost_attempt_does_not_pass_for_nothing_having_happene
     assert (request.kind, errors, desk.model.served) == ("unknown", [], {0: 1})
 
 
-@pytest.mark.parametrize("how", ["gathered", "beside a file", "after bytes", "after a cycle", "lazily"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        *("gathered", "beside a file", "after bytes", "after a cycle", "lazily"),
+        *("in a dataclass", "in a model", "in a mapping", "in an iterator"),
+    ],
+)
 def test_an_unknown_outcome_inside_a_result_keeps_its_key_and_waits_for_a_person(virtual, desk, how):
     keys, cycle = [], []
     cycle.append(cycle)
@@ -200,6 +209,10 @@ def test_an_unknown_outcome_inside_a_result_keeps_its_key_and_waits_for_a_person
             "beside a file": [File("Paid.", "text/plain"), *results],
             "after bytes": {"receipt": b"%PDF\xff", "sent": results},
             "after a cycle": [cycle, *results],
+            "in a dataclass": [b"\xff", make_dataclass("Sent", ["results"], slots=True)(results)],
+            "in a model": [b"\xff", create_model("Sent", results=(list, ...))(results=results)],
+            "in a mapping": [b"\xff", MappingProxyType({"sent": deque(results)})],
+            "in an iterator": [b"\xff", enumerate(results)],
         }[how]
 
     session = virtual.start(desk.agent(call("transfer"), call("transfer"), say("Done."), tools=[transfer]))

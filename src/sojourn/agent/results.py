@@ -1,8 +1,10 @@
 """Making whatever a tool returned into content that the API will take."""
 
 import asyncio
+import gc
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import is_dataclass
 
 from pydantic_core import to_jsonable_python
 
@@ -65,7 +67,10 @@ def _as_text(value: object, secrets: Sequence[str], odd: list[object]) -> str:
 
 
 def _errors_in(*values: object) -> ExceptionGroup[Exception] | None:
-    """Such as `gather` may return. One of them may say that the call's outcome is unknown."""
+    """Such as `gather` may return. One of them may say that the call's outcome is unknown.
+
+    It follows references, so that it runs none of the team's code: to iterate could act, or never end.
+    """
     errors, seen, left = [], set(), deque(values)
     while left:
         if id(value := left.popleft()) in seen:
@@ -73,6 +78,6 @@ def _errors_in(*values: object) -> ExceptionGroup[Exception] | None:
         seen.add(id(value))
         if isinstance(value, Exception):
             errors.append(value)
-        elif isinstance(value, dict | list | tuple | set):
-            left += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, Iterable) or is_dataclass(type(value)):
+            left += gc.get_referents(value)
     return ExceptionGroup("in the result", errors) if errors else None
