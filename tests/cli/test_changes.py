@@ -92,3 +92,13 @@ def test_check_gates_a_deploy_on_the_open_sessions(project, stage, office, paid)
     assert (found["id"], found["kind"]) == (asking.id, "agent")
     del project.env["TEMPORAL_ADDRESS"]
     assert "set TEMPORAL_ADDRESS" in project.refusal("check", "changed.py")
+
+
+def test_an_export_names_a_successor_that_has_no_journal(project, stage, office):
+    successor = (session := stage.start(office["greeter"])).result().successor
+    stage.session(successor).result()
+    assert "lacks" not in project.run("export", session.id, "whole.json").stderr
+    store = stage.sessions.store
+    [link] = stage.run(store.list(f"offshoots/{session.status().run}"))
+    stage.run(store.delete(link))  # As before a worker has begun it.
+    assert f"It lacks {successor}," in project.run("export", session.id, "early.json").stderr

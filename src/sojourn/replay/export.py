@@ -30,9 +30,9 @@ class Export(Wire):
         return digest(json.dumps([named, self.objects], sort_keys=True).encode())
 
 
-async def export_to(path: Path, store: Store, card: Card, *, overwrite: bool = False) -> None:
-    """Raises Unreadable if any of the sessions was erased or is damaged."""
-    data = await _exported(store, card)
+async def export_to(path: Path, store: Store, card: Card, *, overwrite: bool = False) -> list[str]:
+    """The subagents and successors that it lacks. Raises Unreadable if any of the sessions was erased or is damaged."""
+    data, lacking = await _exported(store, card)
 
     def write() -> None:
         with path.open("wb" if overwrite else "xb") as file:
@@ -46,13 +46,16 @@ async def export_to(path: Path, store: Store, card: Card, *, overwrite: bool = F
         raise Refused(
             f"Cannot write {path}: {error.strerror}. Choose a file in a folder that you can write to."
         ) from None
+    return lacking
 
 
-async def _exported(store: Store, card: Card) -> bytes:
-    exported = Export(cards=[card], objects={})
+async def _exported(store: Store, card: Card) -> tuple[bytes, list[str]]:
+    exported, lacking = Export(cards=[card], objects={}), []
     for each in exported.cards:
         source = await Source.read(store, each)
         exported.cards += [call.child for call in source.calls if call.child]
+        results = (call.result for call in source.calls if call.result and not call.child)
+        lacking += [result.child for result in results if result.child and result.status == "ok"]
         keys = [source.journal.key(entry.position) for entry in source.entries]
         keys += await store.list(f"{source.journal.prefix}/blobs")
         found = await asyncio.gather(*map(store.get, keys))
@@ -60,7 +63,7 @@ async def _exported(store: Store, card: Card) -> bytes:
         if inherited := source.entries[0].inherited:
             exported.objects[inherited.key] = (await source.journal.inheritance.alone(inherited)).decode()
     exported.digest = exported.digest_of_contents()
-    return exported.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
+    return exported.model_dump_json(indent=1, exclude_none=True).encode() + b"\n", lacking
 
 
 async def imported(path: Path) -> tuple[Store, Card]:

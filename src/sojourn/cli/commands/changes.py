@@ -126,5 +126,7 @@ async def export(
     from sojourn.replay.export import export_to
     from sojourn.replay.selection import card_of
 
-    await export_to(file, store := settings.store(), await card_of(store, session), overwrite=overwrite)
+    lacking = await export_to(file, store := settings.store(), await card_of(store, session), overwrite=overwrite)
     err.line(f"Wrote {file}. It holds all that was said in the session, so read it before you commit it.")
+    for child in lacking:
+        err.line(f"It lacks {child}, which has no journal. If that has yet to begin, export again once it has.")
