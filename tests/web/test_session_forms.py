@@ -225,3 +225,9 @@ async def test_a_message_takes_files(archive, tab):
     await tab.get_by_label("Files").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": PICTURE.data})
     await press(tab, "Send")
     await expect(tab.locator(".message", has_text="And this.").get_by_alt_text("Open image 1")).to_be_attached()
+
+
+@pytest.mark.parametrize("name", ["facts", "grants"])
+def test_a_list_that_is_longer_than_any_session_takes_is_refused_unparsed(name):
+    with pytest.raises(Invalid, match=f"{name}: It is over 1,000,000 characters"):
+        getattr(session_fields, name)({name: "a " * 600_000})

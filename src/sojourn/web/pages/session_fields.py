@@ -18,6 +18,9 @@ from sojourn.web.pages.argument_fields import number
 
 T = TypeVar("T")
 
+MAX_LIST_CHARACTERS = 1_000_000
+"""Room for the most grants, or facts. Parsed, a list can take a hundred times its size in memory."""
+
 
 def refusal(problem: SojournError, form: FormValues, files: Sequence[File] = ()) -> dict[str, Any]:
     """What a form needs to be shown again. `wrong` has the fields at fault, each with its problem."""
@@ -90,4 +93,6 @@ def as_typed(granted: list[Grant]) -> str:
 
 
 def _lines(given: str) -> list[str]:
+    if len(given) > MAX_LIST_CHARACTERS:
+        raise ValueError(f"It is over {MAX_LIST_CHARACTERS:,} characters; attach the data as a file.")
     return [line.strip() for line in given.split("\n") if line.strip()]
