@@ -140,3 +140,13 @@ def test_the_links_resolve(page):
 
 def test_the_readme_lists_every_page():
     assert {name_of(page) for page in ROOT.glob("docs/*.md")} - set(links(ROOT / "README.md")) == set()
+
+
+def test_the_readmes_figures_are_the_published_ones():
+    def figures(text):
+        return set(re.findall(r"\d+(?:[.,]\d+)*(?: (?:ms|MB|s)\b)?", text))
+
+    headlines = figures((ROOT / "README.md").read_text().partition("## Figures")[2].partition("\n## ")[0])
+    published = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("benchmarks", "simulation", "chaos"))
+    assert headlines
+    assert headlines - figures(published) == set()
