@@ -7,9 +7,16 @@ from hypothesis import strategies as st
 
 from sojourn.agent.models import facts_of
 from sojourn.core.limits import Allowance, Limits, Spend
-from sojourn.core.pricing import bill, reserve
+from sojourn.core.pricing import Price, bill, reserve
 
 MODELS = st.sampled_from(["claude-sonnet-5-5", "claude-haiku-5-5", "claude-opus-5-5"])
+RATE = st.integers(0, 100)
+RATES = {"input": RATE, "output": RATE, "cache_read": st.none() | RATE, "cache_write": st.none() | RATE}
+GIVEN_PRICES = st.recursive(
+    st.builds(Price, **RATES),
+    lambda longer: st.builds(Price, **RATES, long_prompts=st.tuples(st.integers(0, 300_000), longer)),
+    max_leaves=3,
+)
 SHARE = st.floats(0, 1)
 ATTEMPTS = st.lists(
     st.tuples(st.integers(1, 300_000), SHARE, SHARE, SHARE, st.sampled_from(["whole", "broken", "lost"]))
@@ -40,6 +47,21 @@ def test_no_sequence_of_attempts_passes_a_limit(model, usd, tokens, ttl, attempt
             booked += {"whole": real, "broken": reserved.unconfirmed(seen), "lost": reserved.unconfirmed()}[fate]
     assert billed.usd - 1e-8 <= booked.usd + booked.unconfirmed_usd <= usd + 1e-8
     assert billed.tokens <= booked.tokens + booked.unconfirmed_tokens <= (10**15 if tokens is None else tokens)
+
+
+@given(GIVEN_PRICES, st.integers(1, 300_000), SHARE, SHARE, st.sampled_from(["5m", "1h"]))
+def test_a_reservation_covers_the_bill_at_any_price_that_is_given(price, bound, prompt_share, read_share, ttl):
+    reserved = reserve(Allowance(), price, prompt_tokens=bound, max_tokens=1_000, cache=ttl)
+    for written_for in ("5m", ttl):
+        assert bill(usage(int(bound * prompt_share), read_share, 1_000, written_for), price).usd <= reserved.usd + 1e-8
+
+
+def test_a_prompt_that_may_fall_short_of_a_discount_is_reserved_without_it():
+    price = Price(input=10, output=50, long_prompts=(100_000, Price(input=5, output=25)))
+    reserved = reserve(Allowance(usd=1.35), price, prompt_tokens=110_000, max_tokens=16_000, cache=None)
+    assert (reserved.prompt_usd, reserved.max_tokens) == (pytest.approx(1.1), pytest.approx(5_000, abs=1))
+    assert bill({"input_tokens": 100_000, "output_tokens": 1_000}, price).usd == pytest.approx(1.05)
+    assert bill({"input_tokens": 100_001, "output_tokens": 1_000}, price).usd == pytest.approx(0.525005)
 
 
 @given(MODELS, st.integers(0, 300_000), SHARE, st.integers(0, 50_000))

@@ -149,16 +149,26 @@ def reserve(
     allowance: Allowance, price: Price, *, prompt_tokens: int, max_tokens: int, cache: CacheTtl | None
 ) -> Reservation:
     """Fit a call into the allowance, lowering `max_tokens` as far as it must."""
-    price = price.at(prompt_tokens)
-    prompt_usd = prompt_tokens * max(price.input, price.write_rate(cache) if cache else 0) / MILLION
+    prompt_rate, output_rate = _highest_rates(price, prompt_tokens, cache)
+    prompt_usd = prompt_tokens * prompt_rate / MILLION
     limited_by: Literal["usd", "tokens"] | None = None
     if allowance.tokens is not None and prompt_tokens + max_tokens > allowance.tokens:
         max_tokens, limited_by = allowance.tokens - prompt_tokens, "tokens"
-    if allowance.usd is not None and prompt_usd + max_tokens * price.output / MILLION > allowance.usd:
+    if allowance.usd is not None and prompt_usd + max_tokens * output_rate / MILLION > allowance.usd:
         spare_usd = allowance.usd - prompt_usd
-        max_tokens, limited_by = int(spare_usd * MILLION / price.output) if price.output else 0, "usd"
+        max_tokens, limited_by = int(spare_usd * MILLION / output_rate) if output_rate else 0, "usd"
     max_tokens = max(0, max_tokens)
-    return Reservation(prompt_tokens, prompt_usd, max_tokens, max_tokens * price.output / MILLION, limited_by)
+    return Reservation(prompt_tokens, prompt_usd, max_tokens, max_tokens * output_rate / MILLION, limited_by)
+
+
+def _highest_rates(price: Price, prompt_tokens: int, cache: CacheTtl | None) -> tuple[float, float]:
+    """For a token of the prompt, and of the reply. The prompt's size is only a bound, so a lower tier may apply."""
+    write_rate = max(price.write_rate("5m"), price.write_rate(cache)) if cache else 0
+    prompt_rate = max(price.input, price.read_rate(), write_rate)
+    if price.long_prompts and prompt_tokens > price.long_prompts[0]:
+        long_prompt_rate, long_output_rate = _highest_rates(price.long_prompts[1], prompt_tokens, cache)
+        return max(prompt_rate, long_prompt_rate), max(price.output, long_output_rate)
+    return prompt_rate, price.output
 
 
 class Claim(Wire):
