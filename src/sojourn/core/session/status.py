@@ -13,7 +13,7 @@ from sojourn.core.status import Pending, SessionState, Status, latest_expiry
 from sojourn.core.text import clip
 
 PROGRESS_STEPS, PROGRESS_INTERVAL = 10, timedelta(seconds=10)
-"""Publishing costs history, so mere progress waits for one of these. Any other change goes out at once."""
+"""Publishing costs history, so a running session's progress waits for one of these. All else goes out at once."""
 
 
 def status_of(state: State, *, closed: bool = False) -> Status:
@@ -147,9 +147,12 @@ def _situation(state: State) -> object:
     # A close that is held up is published, so that senders stop adding to what it has to record first.
     held_up = bool(fault or state.run.late_operations) and _is_closing(state) and not state.run.format_1
     until = None if state.run.format_1 else _waiting_until(state)
-    overrides = state.budget.overrides
+    overrides, summary = state.budget.overrides, _summary(state)
+    # One that is not running may make no further progress for days.
+    progress = None if summary == "running" or state.run.format_1 else (state.budget.spent, state.window.start)
     return (
-        _summary(state),
+        summary,
+        progress,
         requests,
         fault or state.queued,
         bool(state.retry.outage),
