@@ -49,6 +49,8 @@ def test_the_port_is_off_unless_set_and_then_on_loopback(monkeypatch):
     assert settings.health_address() is None
     monkeypatch.setenv("SOJOURN_HEALTH_PORT", " 9464\n")
     assert settings.health_address() == ("127.0.0.1", 9464)
+    monkeypatch.setenv("SOJOURN_HEALTH_HOST", "::1")
+    assert settings.health_address() == ("::1", 9464)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +59,7 @@ def test_the_port_is_off_unless_set_and_then_on_loopback(monkeypatch):
         ("SOJOURN_HEALTH_PORT", "http", settings.health_address),
         ("SOJOURN_HEALTH_PORT", "70000", settings.health_address),
         ("SOJOURN_LOG_FORMAT", "xml", settings.logs_as_json),
+        ("SOJOURN_TEMPORAL_UI", "temporal.example", settings.temporal_ui),
         ("SOJOURN_SHUTDOWN_GRACE", "soon", settings.shutdown_grace),
         ("SOJOURN_FAILOVER", "quickly", settings.failover),
         ("SOJOURN_FAILOVER", "2s", settings.failover),

@@ -4,9 +4,9 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from sojourn.cli.options import AppName
 from sojourn.cli.output import err, out, suggest, visible
@@ -17,9 +17,16 @@ from sojourn.runtime import logs
 if TYPE_CHECKING:
     from sojourn.agent.app import App
 
+
+def _log_level(given: str) -> str:
+    """Like any setting, it may come with white space around it."""
+    if (level := given.strip().lower()) not in ("debug", "info", "warning", "error"):
+        raise BadParameter(f"{given!r:.80} is not a level; choose debug, info, warning or error")
+    return level
+
+
 LogLevel = Annotated[
-    Literal["debug", "info", "warning", "error"],
-    Option(envvar="SOJOURN_LOG_LEVEL", case_sensitive=False, help="The least that is logged."),
+    str, Option(metavar="LEVEL", envvar="SOJOURN_LOG_LEVEL", parser=_log_level, help="debug, info, warning or error.")
 ]
 Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is every interface.")]
 Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="The port to listen on. 0 is any that is free.")]
