@@ -6,5 +6,5 @@ import sys
 from sojourn.cli import main
 
 if __name__ == "__main__":
-    sys.argv[1:] = ["worker", *(sys.argv[1:] or filter(None, [os.environ.get("SOJOURN_APP")]))]
+    sys.argv[1:] = ["worker", *(sys.argv[1:] or filter(None, [os.environ.get("SOJOURN_APP", "").strip()]))]
     main()

@@ -1,6 +1,8 @@
 """Options that choose what a command acts on, or how."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -93,3 +95,8 @@ def test_the_log_level_is_a_setting_that_the_option_overrides(project, setting, 
 
     assert "cost 480" in done.stdout and "Signing in with" not in done.stderr
     assert "choose debug, info, warning or error" in project.refusal(*run, "--log-level", "loud", code=2)
+
+
+def test_worker_py_takes_its_app_from_a_setting_that_ends_in_a_line_break(project):
+    project.program, project.fresh, project.env["SOJOURN_APP"] = sys.executable, True, "missing.py\r\n"
+    assert "There is no file missing.py;" in project.refusal(str(Path(__file__).parents[2] / "worker.py"))
