@@ -88,13 +88,13 @@ def test_a_batch_runs_one_at_a_time_and_is_listed_by_its_root(project, stage, na
 @pytest.mark.parametrize(("setting", "option"), [(" Error\r\n", ()), ("debug", ("--log-level", "ERROR"))])
 def test_the_log_level_is_a_setting_that_the_option_overrides(project, setting, option):
     run = ("run", "office.py", "Go.", "--agent", "payer", "--steps", "1")
+    project.env["SOJOURN_LOG_LEVEL"] = " "
     assert "Signing in with" in project.run(*run, code=1).stderr
 
     project.env["SOJOURN_LOG_LEVEL"] = setting
     done = project.run(*run, *option, code=1)
 
     assert "cost 480" in done.stdout and "Signing in with" not in done.stderr
-    assert "choose debug, info, warning or error" in project.refusal(*run, "--log-level", "loud", code=2)
 
 
 def test_worker_py_takes_its_app_from_a_setting_that_ends_in_a_line_break(project):

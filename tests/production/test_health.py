@@ -58,6 +58,7 @@ def test_the_port_is_off_unless_set_and_then_on_loopback(monkeypatch):
     [
         ("SOJOURN_HEALTH_PORT", "http", settings.health_address),
         ("SOJOURN_HEALTH_PORT", "70000", settings.health_address),
+        ("SOJOURN_LOG_LEVEL", "loud", settings.log_level),
         ("SOJOURN_LOG_FORMAT", "xml", settings.logs_as_json),
         ("SOJOURN_TEMPORAL_UI", "temporal.example", settings.temporal_ui),
         ("SOJOURN_SHUTDOWN_GRACE", "soon", settings.shutdown_grace),

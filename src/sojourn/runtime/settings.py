@@ -5,6 +5,7 @@ import os
 import re
 from datetime import timedelta
 from pathlib import Path
+from typing import Literal, get_args
 
 from sojourn.core.durations import duration, spell
 from sojourn.core.errors import SojournError
@@ -14,6 +15,7 @@ HOME = Path(".sojourn")
 """Where all state lives when nothing is set."""
 
 StoreLike = Store | str | Path
+LogLevel = Literal["debug", "info", "warning", "error"]
 
 
 def store(given: StoreLike | None = None) -> Store:
@@ -37,6 +39,13 @@ def task_queue(given: str | None = None) -> str:
 
 def codec() -> str | None:
     return _setting("SOJOURN_CODEC")
+
+
+def log_level() -> str | None:
+    given = _setting("SOJOURN_LOG_LEVEL")
+    if given and given.lower() not in get_args(LogLevel):
+        raise SojournError(f"SOJOURN_LOG_LEVEL is {given!r:.80}; choose debug, info, warning or error.")
+    return given
 
 
 def logs_as_json() -> bool:

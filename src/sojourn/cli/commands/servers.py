@@ -6,27 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
-from typer import BadParameter, Option
+from typer import Option
 
 from sojourn.cli.options import AppName
 from sojourn.cli.output import err, out, suggest, visible
 from sojourn.core.errors import SojournError
 from sojourn.core.text import clean
-from sojourn.runtime import logs
+from sojourn.runtime import logs, settings
 
 if TYPE_CHECKING:
     from sojourn.agent.app import App
 
-
-def _log_level(given: str) -> str:
-    """Like any setting, it may come with white space around it."""
-    if (level := given.strip().lower()) not in ("debug", "info", "warning", "error"):
-        raise BadParameter(f"{given!r:.80} is not a level; choose debug, info, warning or error")
-    return level
-
-
 LogLevel = Annotated[
-    str, Option(metavar="LEVEL", envvar="SOJOURN_LOG_LEVEL", parser=_log_level, help="debug, info, warning or error.")
+    settings.LogLevel | None,
+    Option(case_sensitive=False, help="The least that is logged, in place of SOJOURN_LOG_LEVEL."),
 ]
 Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is every interface.")]
 Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="The port to listen on. 0 is any that is free.")]
@@ -37,14 +30,15 @@ logger, worker_logger = logging.getLogger("sojourn.serve"), logging.getLogger("s
 
 
 @contextmanager
-def loaded(name: str, log_level: str) -> Iterator["App"]:
+def loaded(name: str, log_level: str | None, *, default_level: str = "info") -> Iterator["App"]:
     """The app, with logging set up. Its secrets are kept out of the log, and out of an error from the block."""
     from sojourn.agent.app import App
 
     sys.excepthook = logs.print_uncaught  # First, so that the app may wrap or replace it.
     app = App.load(name)
     secrets = app.secret_values()
-    logs.log_to_stderr(logging.getLevelNamesMapping()[log_level.upper()], escape=visible)
+    level = log_level or settings.log_level() or default_level
+    logs.log_to_stderr(logging.getLevelNamesMapping()[level.upper()], escape=visible)
     logs.remove_secrets(secrets)
     try:
         yield app
@@ -52,7 +46,7 @@ def loaded(name: str, log_level: str) -> Iterator["App"]:
         raise SojournError(clean(str(error), secrets)) from None
 
 
-async def worker(app_name: AppName, log_level: LogLevel = "info") -> None:
+async def worker(app_name: AppName, log_level: LogLevel = None) -> None:
     """Run an app's sessions. SIGTERM or Ctrl-C lets running calls finish."""
     from sojourn.runtime.connection import connect
     from sojourn.runtime.otlp import exporting_spans
@@ -71,7 +65,7 @@ async def worker(app_name: AppName, log_level: LogLevel = "info") -> None:
                 worker_logger.info("Stopping once the running calls have finished. Signal again to stop now.")
 
 
-async def serve(app_name: AppName, port: Port = PORT, host: Host = LOOPBACK, log_level: LogLevel = "info") -> None:
+async def serve(app_name: AppName, port: Port = PORT, host: Host = LOOPBACK, log_level: LogLevel = None) -> None:
     """Run an app's triggers, the HTTP API and the web page. Any number of copies may run."""
     from sojourn.runtime.connection import connect
     from sojourn.runtime.signals import stop_signals
@@ -91,11 +85,10 @@ async def serve(app_name: AppName, port: Port = PORT, host: Host = LOOPBACK, log
 async def dev(
     app_name: AppName,
     port: Annotated[int | None, Option(metavar="N", min=0, max=65535, show_default=f"{PORT} if it is free")] = None,
-    log_level: LogLevel = "info",
+    log_level: LogLevel = None,
 ) -> None:
     """Run an app on this machine: Temporal, its UI, a worker and serve."""
     from sojourn.agent.triggers import Webhook
-    from sojourn.runtime import settings
     from sojourn.runtime.connection import connect
     from sojourn.runtime.signals import stop_signals
     from sojourn.runtime.worker import working

@@ -28,7 +28,7 @@ async def run(
     resume: Annotated[str | None, Option(metavar="ID", help="Go on with a session; MESSAGE is sent to it.")] = None,
     start_options: options.StartOptions,
     by: By,
-    log_level: LogLevel = "warning",
+    log_level: LogLevel = None,
     as_json: AsJson = False,
 ) -> int:
     """Run one session in the foreground. Exits 0 only if its work finished."""
@@ -42,7 +42,10 @@ async def run(
             "leave that out, or use `sojourn set-limits`, `authorize` or `fork`."
         )
     # With --json, whatever the app itself prints must stay off stdout too.
-    with redirect_stdout(sys.stderr if as_json else sys.stdout), loaded(app_name, log_level) as app:
+    with (
+        redirect_stdout(sys.stderr if as_json else sys.stdout),
+        loaded(app_name, log_level, default_level="warning") as app,
+    ):
         foreground = Foreground(app, app_name, err if as_json else out, by)
         if resume is None:
             status = await foreground.start(agent, text, attached, given)
