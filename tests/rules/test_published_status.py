@@ -1,5 +1,8 @@
 """A session at rest may stay so for days, so what it has published must not be behind."""
 
+import asyncio
+
+from sojourn import Goal, Verdict
 from sojourn.testing import call, say
 
 
@@ -13,6 +16,19 @@ def test_a_reply_that_lands_in_a_pause_is_published(virtual, desk):
     status = session.until(lambda status: status.steps == 1)
 
     assert status.state == "paused" and status.spent == session.status().spent and status.spent.usd > 0
+
+
+def test_a_turn_that_a_goals_check_opens_in_a_pause_is_published(virtual, desk):
+    async def check(boundary, reply):
+        desk.begun.set()
+        await asyncio.sleep(5)
+        return Verdict(met=False, feedback="Cite a page.")
+
+    session = virtual.start(desk.agent(say("Done."), goal=Goal("Tax.", check=check)))
+    virtual.until(desk.begun.is_set)
+    session.update("pause")
+
+    assert session.until(lambda status: status.turns == 2).state == "paused"
 
 
 def test_the_compaction_of_an_idle_session_is_published(virtual, desk):

@@ -170,6 +170,19 @@ def rewind(stage, desk):
     return closed(session, "done")
 
 
+def compacted_and_rewound_while_idle(stage, desk):
+    session = stage.start(desk.agent(DONE, DONE), keep_open=True)
+    session.idle()
+    session.send("Once more.")
+    session.idle(turns=2)
+    stage.run(stage.sessions.compact(session.id))
+    window = session.until(lambda status: status.compactions == 1).window
+    stage.run(stage.sessions.rewind(session.id, 1))
+    session.until(lambda status: status.window != window)
+    stage.run(stage.sessions.stop(session.id, by="ops"))
+    return closed(session, "stopped")
+
+
 def forks(stage, desk):
     session = closed(stage.start(desk.agent(*pages(1), call("charge", amount=41), DONE)), "done")
     for options in ({"at": 1, "message": "Try again."}, {"clean": True}):

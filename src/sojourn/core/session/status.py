@@ -149,7 +149,8 @@ def _situation(state: State) -> object:
     until = None if state.run.format_1 else _waiting_until(state)
     overrides, summary = state.budget.overrides, _summary(state)
     # One that is not running may make no further progress for days.
-    progress = None if summary == "running" or state.run.format_1 else (state.budget.spent, state.window.start)
+    at_rest = summary != "running" and not state.run.format_1
+    progress = (state.budget.spent, state.window.start, state.work.turns) if at_rest else None
     return (
         summary,
         progress,
