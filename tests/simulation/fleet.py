@@ -7,7 +7,6 @@ from sojourn.core.session.actions import RunActivity
 from sojourn.journal.journal import Journal
 from tests.simulation.promises import CENT_OF_A_CENT, Promises
 
-HOUR = 3_600
 SESSIONS = 3
 
 
@@ -38,7 +37,8 @@ class FleetPromises(Promises):
         """A request counts in the hour of its claim: a frozen worker may send it much later."""
         before, claim = self._bill, f"{Journal(None, task.slot.journal).prefix}/claims/{task.slot.position:09d}"
         super().model_called(task, request, usage, price)
-        self._hourly[hour := self._workers.created_at[claim] // HOUR] += self._bill - before
+        hour = self._workers.created_at[claim].replace(minute=0, second=0, microsecond=0)
+        self._hourly[hour] += self._bill - before
         self._require(self._hourly[hour] <= self.usd + CENT_OF_A_CENT, "no quota passed", self._hourly)
         self._require(not self.budget or self._bill <= self.budget + CENT_OF_A_CENT, "no quota passed", self._bill)
 

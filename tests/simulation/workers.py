@@ -177,7 +177,7 @@ class WorkersStore(Store):
         await self._point(key)
         created = key not in self._data
         self._data.setdefault(key, data)
-        self._worker.workers.created_at.setdefault(key, self._worker.workers.loop.time())
+        self._worker.workers.created_at.setdefault(key, self._worker.workers.loop.now())
         await self._point(key)
         return created
 
