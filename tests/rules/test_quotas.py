@@ -145,6 +145,22 @@ def test_a_subagent_that_is_paused_before_it_has_asked_for_a_place_gives_up_its_
     assert paused.result().finished
 
 
+def test_a_parent_takes_no_place_to_check_on_a_subagent_that_waits(virtual, desk):
+    agent = desk.agent(DELEGATE, DONE, quotas=ONE_PLACE, subagents=[desk.agent(QUESTION, REPORT, name="analyst")])
+    parent = virtual.start(agent)
+    virtual.sleep(1)
+    parent.new_run()  # From now on it has to ask Temporal how its subagent stands.
+    virtual.sleep(1)
+    asked = parent.workflow.state.budget.standing.ticket
+
+    virtual.sleep("1h")
+
+    assert parent.workflow.state.budget.standing.ticket == asked
+    [subagent] = parent.workflow.state.subagents
+    virtual.session(subagent.session).answer("That one.")
+    assert parent.result().finished
+
+
 def test_a_queued_session_takes_operations_and_keeps_its_deadline(virtual, desk):
     agent = desk.agent(SHIP, DONE, DONE, quotas=ONE_PLACE)
     first = virtual.start(agent)

@@ -6,7 +6,7 @@ a session that is queued sets no timer.
 
 from functools import partial
 
-from sojourn.core.contracts import QUEUE, Queued, QueueOutcome, QueueTask, TurnedAway
+from sojourn.core.contracts import CHECK_SESSION, QUEUE, Queued, QueueOutcome, QueueTask, TurnedAway
 from sojourn.core.failures import backoff
 from sojourn.core.inputs import JournalId
 from sojourn.core.pools import Unit
@@ -114,9 +114,13 @@ def _has_to_tell_parent(state: State) -> bool:
 
 
 def _is_resting(state: State) -> bool:
-    """Whether it is paused or waits for something other than room, with nothing under way."""
+    """Whether it is paused or waits for something other than room, with nothing under way but checks on others."""
     work, recording = state.work, state.run.jobs.get("journal")
-    jobs = {lane: job for lane, job in state.run.jobs.items() if lane == "work" or isinstance(lane, int)}
+    jobs = {
+        lane: job
+        for lane, job in state.run.jobs.items()
+        if (lane == "work" or isinstance(lane, int)) and job.action.activity is not CHECK_SESSION
+    }
     if any(job.retry_at is None for job in jobs.values()) or any(not child.resting for child in state.subagents):
         return False
     if recording and recording.failures and state.run.not_ready:  # All else waits for the journal.
