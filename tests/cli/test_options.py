@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +11,7 @@ from sojourn.sessions.starts import launch
 from sojourn.testing import ScriptedModel, say
 from tests.cli import office
 from tests.sessions.support import eventually
+from tests.site import ROOT
 
 
 def test_an_earlier_session_with_the_same_id_is_audited_and_erased_by_its_run(project, stage, name):
@@ -99,4 +99,4 @@ def test_the_log_level_is_a_setting_that_the_option_overrides(project, setting, 
 
 def test_worker_py_takes_its_app_from_a_setting_that_ends_in_a_line_break(project):
     project.program, project.fresh, project.env["SOJOURN_APP"] = sys.executable, True, "missing.py\r\n"
-    assert "There is no file missing.py;" in project.refusal(str(Path(__file__).parents[2] / "worker.py"))
+    assert "There is no file missing.py;" in project.refusal(str(ROOT / "worker.py"))

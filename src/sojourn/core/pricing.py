@@ -35,9 +35,7 @@ class Price(Given):
     """A prompt size, and the price of the whole call above it."""
 
     def at(self, prompt_tokens: int) -> "Price":
-        if self.long_prompts and prompt_tokens > self.long_prompts[0]:
-            return self.long_prompts[1].at(prompt_tokens)
-        return self
+        return _tiers(self, prompt_tokens)[-1]
 
     def read_rate(self) -> float:
         return self.input * 0.1 if self.cache_read is None else self.cache_read
@@ -48,6 +46,13 @@ class Price(Given):
 
 
 FREE = Price.model_construct(input=0, output=0, web_search=0)
+
+
+def _tiers(price: Price, prompt_tokens: int) -> list[Price]:
+    """The prices that a prompt passes through as it grows to that size."""
+    if price.long_prompts and prompt_tokens > price.long_prompts[0]:
+        return [price, *_tiers(price.long_prompts[1], prompt_tokens)]
+    return [price]
 
 
 @lru_cache(256)
@@ -149,8 +154,9 @@ def reserve(
     allowance: Allowance, price: Price, *, prompt_tokens: int, max_tokens: int, cache: CacheTtl | None
 ) -> Reservation:
     """Fit a call into the allowance, lowering `max_tokens` as far as it must."""
-    prompt_rate, output_rate = _highest_rates(price, prompt_tokens, cache)
-    prompt_usd = prompt_tokens * prompt_rate / MILLION
+    tiers = _tiers(price, prompt_tokens)  # The prompt's size is only a bound, so any of them may apply.
+    prompt_usd = prompt_tokens * max(_highest_prompt_rate(tier, cache) for tier in tiers) / MILLION
+    output_rate = max(tier.output for tier in tiers)
     limited_by: Literal["usd", "tokens"] | None = None
     if allowance.tokens is not None and prompt_tokens + max_tokens > allowance.tokens:
         max_tokens, limited_by = allowance.tokens - prompt_tokens, "tokens"
@@ -161,14 +167,9 @@ def reserve(
     return Reservation(prompt_tokens, prompt_usd, max_tokens, max_tokens * output_rate / MILLION, limited_by)
 
 
-def _highest_rates(price: Price, prompt_tokens: int, cache: CacheTtl | None) -> tuple[float, float]:
-    """For a token of the prompt, and of the reply. The prompt's size is only a bound, so a lower tier may apply."""
+def _highest_prompt_rate(price: Price, cache: CacheTtl | None) -> float:
     write_rate = max(price.write_rate("5m"), price.write_rate(cache)) if cache else 0
-    prompt_rate = max(price.input, price.read_rate(), write_rate)
-    if price.long_prompts and prompt_tokens > price.long_prompts[0]:
-        long_prompt_rate, long_output_rate = _highest_rates(price.long_prompts[1], prompt_tokens, cache)
-        return max(prompt_rate, long_prompt_rate), max(price.output, long_output_rate)
-    return prompt_rate, price.output
+    return max(price.input, price.read_rate(), write_rate)
 
 
 class Claim(Wire):

@@ -13,7 +13,7 @@ from sojourn.core.status import Pending, SessionState, Status, latest_expiry
 from sojourn.core.text import clip
 
 PROGRESS_STEPS, PROGRESS_INTERVAL = 10, timedelta(seconds=10)
-"""Publishing costs history, so a running session's progress waits for one of these. All else goes out at once."""
+"""Publishing costs history, so a running session's progress waits for one of these. Any other session's does not."""
 
 
 def status_of(state: State, *, closed: bool = False) -> Status:
@@ -149,8 +149,8 @@ def _situation(state: State) -> object:
     until = None if state.run.format_1 else _waiting_until(state)
     overrides, summary = state.budget.overrides, _summary(state)
     # One that is not running may make no further progress for days.
-    at_rest = summary != "running" and not state.run.format_1
-    progress = (state.budget.spent, state.window.start, state.work.turns) if at_rest else None
+    shows_progress = summary != "running" and not state.run.format_1
+    progress = (state.budget.spent, state.window.start, state.work.turns) if shows_progress else None
     return (
         summary,
         progress,
