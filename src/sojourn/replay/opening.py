@@ -41,6 +41,15 @@ def limits_of(deployment: ReplayDeployment) -> Limits:
     return source.overrides(Limits(usd=usd, steps=steps, tokens=None, time=None))
 
 
+def handed_down(given: SessionInput, parent: Source, child: Source) -> SessionInput:
+    """Where the parent's limits are not known, its child is bound as it was then."""
+    now, then, names = given.origin, child.started.origin, parent.unknown_limits
+    assert now and now.bounds and then and then.bounds
+    bounds = now.bounds.model_copy(update={name: getattr(then.bounds, name) for name in names})
+    origin = now.model_copy(update={"bounds": bounds, "deadline": (then if "time" in names else now).deadline})
+    return given.model_copy(update={"origin": origin})
+
+
 def inputs_saved(source: Source) -> list[Notice]:
     """Where the files of the start were saved, which a replay has no workspace to find out."""
     told = () if source.started.origin else source.sections("notice")

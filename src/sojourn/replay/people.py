@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from sojourn.core import operations as op
 from sojourn.core.errors import Refused
-from sojourn.core.events import Notice
+from sojourn.core.events import Decided, Notice
 from sojourn.core.requests import Request
 from sojourn.core.session import operations, work
 from sojourn.core.session.state import Call, State
@@ -15,7 +15,7 @@ from sojourn.core.text import REDACTED, to_json
 from sojourn.replay.cues import Cue, is_resting
 from sojourn.replay.deployment import ReplayDeployment
 from sojourn.replay.report import Finding
-from sojourn.replay.source import Asked
+from sojourn.replay.source import WITHDRAWN, Asked
 from sojourn.replay.stand_ins import A_SECRET
 
 
@@ -119,6 +119,8 @@ class People:
             recorded = self._matcher.paired(request.call).asked if request.call else self._source.asked[request.kind]
             self._asked[request.id] = recorded.pop(0) if recorded else None
         if (asked := self._asked[request.id]) is None:
+            if self._is_withdrawn_soon(request):
+                return None
             if request.kind == "limit":
                 raise Finding("diverged", f"It now asks for more. {request.reason}")
             why = f" ({request.reason})" if request.reason else ""
@@ -126,6 +128,12 @@ class People:
                 "diverged", f"It now needs a decision on {_about(request)}{why}, which the source did not get."
             )
         return _opened(request) + (asked.decided.at - _opened(asked.request)) if asked.decided else None
+
+    def _is_withdrawn_soon(self, request: Request) -> bool:
+        """As the source's was, by a cue that still waits for another of the reply's calls."""
+        call = request.call and self._matcher.paired(request.call).id
+        decisions = self._source.events(self.step, Decided) if self._cues and self._cues[0].step == self.step else []
+        return any((each.about, each.call) == (request.kind, call) and each.ruling in WITHDRAWN for each in decisions)
 
     async def _decision(self, request: Request, asked: Asked, at: datetime) -> op.Decision:
         decided = asked.decided

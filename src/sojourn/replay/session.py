@@ -100,13 +100,23 @@ class Replay:
             case RunActivity(activity=contracts.NOTIFY_HOOKS):
                 return Wire()
             case RunActivity():
-                return await lanes.result(partial(self._run_activity, action))
+                outcome = await lanes.result(partial(self._run_activity, action))
+                if isinstance(outcome, CallResult):
+                    await self._take_as_long(self._matcher.pair_of(action.task.call))
+                return outcome
             case actions.StartChild():
                 return await lanes.result(partial(self._start_child, action))
             case actions.AwaitChild():
                 call, child = self._children[action.id]
-                return _report_of(call, await lanes.result(lambda: child))
+                report = _report_of(call, await lanes.result(lambda: child))
+                await self._take_as_long(call)
+                return report
         return None
+
+    async def _take_as_long(self, call: SourceCall | None) -> None:
+        """As it did in the source, so that what was decided meanwhile is decided before the next call begins."""
+        if call and (made_at := call.launched_at or call.ended_at):
+            await Until(lambda: not self._state.people.requests, made_at)
 
     async def _when_idle(self) -> None:
         """The world moves on, by a decision or else by time."""
@@ -116,7 +126,7 @@ class Replay:
             lanes.advance(state.retry.not_before)
         elif not await self._people.decide():
             timer = lanes.next_timer
-            if not timer or (not source.status and (state.work.idle_since or timer > source.entries[-1].header.at)):
+            if not timer or (not source.status and (state.work.idle_since or timer > source.written_until)):
                 raise source.lacks("a decision")
             lanes.advance(timer)
 
@@ -175,7 +185,8 @@ class Replay:
                 raise Finding("unknown", f"The store has no journal for {call.result.child}, which it started.")
             return Failed("lost", call.result.content.text.rpartition("could not start: ")[2])
         source = await Source.read(self._source.journal.store, call.child)
-        child = await Replay.of(self._deployment.setting, source, self._deployment.scratch, action.input)
+        given = opening.handed_down(action.input, self._source, source)
+        child = await Replay.of(self._deployment.setting, source, self._deployment.scratch, given)
         self._children[action.id] = call, self._lanes.spawn(child.run())
         return child._state.session.id.run
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Self, TypeVar
 
 from sojourn.core.boundary import acts, only_looks
@@ -18,6 +19,7 @@ from sojourn.core.events import (
     Dispatched,
     Held,
     Judged,
+    Launched,
     Received,
     Recorded,
     Reopened,
@@ -26,7 +28,7 @@ from sojourn.core.events import (
     Returned,
     Started,
 )
-from sojourn.core.limits import Limits
+from sojourn.core.limits import UNLIMITED, Limits
 from sojourn.core.requests import Request
 from sojourn.core.status import Status
 from sojourn.core.window.view import View
@@ -39,6 +41,9 @@ from sojourn.replay.report import Ending, Finding
 from sojourn.store import Store
 
 Kind = TypeVar("Kind", bound=Recorded)
+
+WITHDRAWN = ("void", "extended")
+"""The rulings that an operation or the close gives. That is replayed itself."""
 
 
 @dataclass(eq=False)
@@ -69,6 +74,8 @@ class SourceCall:
     child: Card | None = None
     result: Returned | None = None
     ended_at: datetime | None = None
+    launched_at: datetime | None = None
+    """When its tool returned `Later`, so that the reply's other calls went ahead."""
 
     @property
     def ran_with(self) -> Json:
@@ -137,6 +144,11 @@ class Source:
         assert isinstance(first, Started)
         return first
 
+    @cached_property
+    def written_until(self) -> datetime:
+        """A slow call's entry is written after those that follow it."""
+        return max(entry.header.at for entry in self.entries)
+
     @property
     def began_on_a_duplicate(self) -> bool:
         """Whether the event that started it had gone to another session, so that it had nothing to answer."""
@@ -163,16 +175,18 @@ class Source:
         return usd
 
     def overrides(self, unknown: Limits) -> Limits:
-        """The limits that it was started with in place of its agent's.
-
-        Only the close records them, so `unknown` stands for any that was set later, and for an unfinished source's.
-        """
-        if not (self.status and (final := self.status.limits)):
-            return unknown
+        """The limits that it was started with in place of its agent's, taking those of `unknown` where it must."""
+        final = (self.status and self.status.limits) or self.started.limits
         given = {name: value for name, value in final if value != getattr(self.started.limits, name)}
+        return Limits.model_validate(given | {name: getattr(unknown, name) for name in self.unknown_limits})
+
+    @property
+    def unknown_limits(self) -> set[str]:
+        """Only the close records those that it was started with, and by then any may have been set anew."""
+        if not (self.status and self.status.limits):
+            return UNLIMITED.model_fields_set
         set_later = (getattr(entry.event, "limits", None) for entry in self.entries[1:])
-        names = {name for limits in set_later if limits for name in limits.model_fields_set - {"on_limit"}}
-        return Limits.model_validate(given | {name: getattr(unknown, name) for name in names})
+        return {name for limits in set_later if limits for name in limits.model_fields_set - {"on_limit"}}
 
     def events(self, step: int, kind: type[Kind]) -> list[Kind]:
         return [entry.event for entry in self.steps[step] if isinstance(entry.event, kind)]
@@ -256,7 +270,7 @@ class Source:
         self, position: int, decided: Decided, asked: Asked, calls: dict[str, SourceCall], requests: dict[str, Asked]
     ) -> None:
         of_its_kind = self._asked_of(asked.request, calls)
-        if decided.ruling in ("void", "extended"):  # An operation did that, and is replayed itself.
+        if decided.ruling in WITHDRAWN:
             of_its_kind.remove(asked)
         elif decided.ruling != "expired":
             asked.decided = decided
@@ -293,7 +307,7 @@ def _take_news(call: SourceCall, entry: Entry) -> None:
         call.result, call.ended_at = event, entry.header.at
         for asked in call.asked:
             asked.answer = event.content
-        if event.fingerprint is None or event.awaited == "missing":  # The workflow wrote it.
+        if event.fingerprint is None:  # The workflow wrote it.
             return
     elif isinstance(event, Held):
         return
@@ -301,4 +315,5 @@ def _take_news(call: SourceCall, entry: Entry) -> None:
         call.dispatched = entry.position
     else:
         call.interrupted = True
+        call.launched_at = entry.header.at if isinstance(event, Launched) else call.launched_at
     call.begun = call.begun or entry.position
