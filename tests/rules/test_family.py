@@ -149,6 +149,25 @@ def test_what_a_terminated_subagent_was_doing_is_not_repeated_by_the_next(virtua
     assert virtual.request().tool == "ship" and desk.ledger == ["ship"]
 
 
+@pytest.mark.parametrize("approvers", [[], ["ann"]])
+def test_a_terminated_subagent_is_not_said_to_have_made_calls_that_waited_for_approval(virtual, desk, approvers):
+    @tool(approval=Approval(count=2))
+    def pay() -> None:
+        """Pay."""
+
+    calls = together(call("charge", amount=1), call(pay), call("charge", amount=2))
+    lead, _ = team(desk, [calls], DELEGATE, say("Done."), child_tools=[pay])
+    session, request = virtual.start(lead), virtual.request()
+    subagent = virtual.session(request.session)
+    for approver in approvers:
+        subagent.update("approve", id=request.id, by=approver)
+    virtual.sleep("1s")
+    subagent.workflow.terminate()
+    assert not session.result().suspects
+    obstacles = Report.model_validate_json(desk.model.result(0).text).obstacles_encountered
+    assert obstacles[2:] == ['- charge {"amount": 1}: done']
+
+
 @pytest.mark.parametrize("end", ["stopped", "terminated"])
 def test_a_subagent_that_stops_early_reports_what_it_had_done(virtual, desk, end):
     script = call("refund", order_id="A", amount=5), call("page", number=1), call("ask_person", question="More?")

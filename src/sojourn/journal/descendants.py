@@ -59,7 +59,7 @@ async def effects_of_subagent(parent: Journal, subagent: str) -> Effects | None:
         card = await Cards(parent.store).latest(subagent)
         if card is None or card.source != parent.name:
             return Effects([], 0, frozenset())
-        return None if card.erased_at else await _effects_in(Journal(parent.store, card.journal), card)
+        return None if card.erased_at else await _effects_in(Journal(parent.store, card.journal), card, halted=True)
     except Unreadable:
         return None
 
@@ -95,9 +95,9 @@ async def _suspects_below(journal: Journal, view: View) -> frozenset[str]:
     return suspects
 
 
-async def _effects_in(journal: Journal, card: Card) -> Effects:
+async def _effects_in(journal: Journal, card: Card, *, halted: bool = False) -> Effects:
     view = await _last_window(journal, card)
-    return effects_so_far(view) + Effects([], 0, await _suspects_below(journal, view))
+    return effects_so_far(view, halted=halted) + Effects([], 0, await _suspects_below(journal, view))
 
 
 async def _last_window(journal: Journal, card: Card) -> View:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import TypeVar
 
 from sojourn.core.boundary import Boundary, CallEffect, Classification, acts
@@ -226,15 +227,16 @@ class Effects:
         return Effects(self.latest[max(len(self.latest) - left, 0) :], left, self.suspects)
 
 
-def effects_so_far(view: View) -> Effects:
-    under_way = _effects_under_way(view)
+def effects_so_far(view: View, *, halted: bool = False) -> Effects:
+    """A session that has `halted` begins no more calls."""
+    under_way = _effects_under_way(view, halted)
     # A subagent or a successor has suspects of its own.
     doubtful = frozenset(each.tool for each in under_way if each.status == "unknown") - _dispatching(view)
     finished = Effects(view.brief.effects, view.brief.effect_count, frozenset(view.suspects))
     return finished + Effects(under_way, len(under_way), doubtful)
 
 
-def _effects_under_way(view: View) -> list[SideEffect]:
+def _effects_under_way(view: View, halted: bool) -> list[SideEffect]:
     """The last reply's calls that have no result yet, and may change the world at any moment."""
     finished = {result.call for result in view.in_step(Returned)}
     calls = [call for call in (view.reply.calls if view.reply else ()) if call["id"] not in finished]
@@ -242,6 +244,11 @@ def _effects_under_way(view: View) -> list[SideEffect]:
     # An MCP server may have changed a tool's effect. Only a call that acts is asked about.
     tools |= {lost.tool for lost in view.in_step(Interrupted) if lost.gate and lost.tool in view.boundary.rules.tools}
     acting = [call for call in calls if call["name"] in tools]
+    if halted:  # Calls take effect in order, so one that never got its approval has held back all after it.
+        unapproved = _awaiting_first_approval(view) - {
+            call["id"] for call in calls if call["name"] in _dispatching(view)
+        }
+        acting = list(takewhile(lambda call: call["id"] not in unapproved, acting))
     made = {launch.call for launch in view.in_step(Launched)}
     inputs = {call["id"]: call["input"] for call in acting}
     inputs |= {each.call: each.arguments for each in view.in_step(Decided) if each.arguments is not None}
@@ -251,6 +258,13 @@ def _effects_under_way(view: View) -> list[SideEffect]:
         else _side_effect(call["name"], inputs[call["id"]], "unknown")
         for call in acting
     ]
+
+
+def _awaiting_first_approval(view: View) -> set[str | None]:
+    """The calls with a request that is open, and no attempt."""
+    closed = {decided.request for decided in view.in_step(Decided) if not decided.leaves_open}
+    asking = {each.call for each in view.in_step(Requested) if each.about == "tool" and each.id not in closed}
+    return asking - {lost.call for lost in view.in_step(Interrupted)}
 
 
 def _dispatching(view: View) -> set[str]:
