@@ -38,6 +38,8 @@ class Choice:
             cause, detail = "fault", f"{detail} No other model is available. Mend that, then resume the session."
         else:
             detail = failure.detail
+        if not self.next:
+            detail = f"{self.model.name} was tried because {' and '.join(self.passed_over)} could not serve. {detail}"
         return ModelFailure(
             cause=cause,
             detail=detail,

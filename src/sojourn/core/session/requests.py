@@ -147,7 +147,7 @@ def _settle_review(state: State, decided: Decided) -> None:
 
 def _account(decided: Decided) -> str:
     if decided.ruling == "expired":
-        return "The request expired before anyone decided it."
+        return "The request expired before it was decided."
     if decided.ruling == "void":
         return "The request was withdrawn."
     return f"{decided.by} denied the request." + (f" Their note: {decided.note}" if decided.note else "")
