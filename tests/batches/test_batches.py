@@ -25,11 +25,12 @@ from sojourn import (
 from sojourn.activities import batches
 from sojourn.batches import plans
 from sojourn.batches.members import Members
+from sojourn.cli.views.batches import _progress
 from sojourn.journal.journal import Journal
 from sojourn.sessions import erasure
 from sojourn.sessions.runs import Runs
 from sojourn.store import StoreUnavailable
-from sojourn.testing import call, say
+from sojourn.testing import Fault, call, say
 from sojourn.triggers.dispatch import dispatch
 from tests.batches.support import DONE, QUESTION, opened, run, starts, until
 from tests.records.support import elsewhere
@@ -79,6 +80,15 @@ def test_when_the_money_is_gone_the_rest_close_as_budget(stage, desk):
     assert sorted(status.stop_reason for status in results) == ["budget"] * 2 + ["done"] * 3
     assert sum(status.spent.usd for status in results) == pytest.approx(0.18)
     assert all("left of the batch's budget of $0.25" in status.detail for status in results if not status.finished)
+
+
+def test_a_batch_shows_the_money_that_lost_calls_may_have_cost(stage, desk, name):
+    agent = desk.agent(DONE.but(faults=[Fault.dropped()]), **CENTS)
+    results = run(stage, agent, Batch(starts(2), id=name, usd=0.15))
+    status = stage.run(stage.sessions.batch_status(name))
+    assert status.unconfirmed_usd == pytest.approx(sum(each.spent.unconfirmed_usd for each in results))
+    assert status.unconfirmed_usd == pytest.approx(0.1, abs=0.01)
+    assert f"of $0.15 spent, and up to ${status.unconfirmed_usd:.4f} unconfirmed" in _progress(status)
 
 
 def test_a_tenant_whose_plan_is_used_up_does_not_hold_up_the_others(stage, desk):

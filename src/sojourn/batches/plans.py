@@ -63,6 +63,7 @@ class Plan(Wire):
             running=len(progress.open),
             closed=progress.closed,
             usd=progress.usd,
+            unconfirmed_usd=progress.unconfirmed_usd,
             budget=self.usd,
             then=self.session(self.starts) if self.has_then else None,
         )

@@ -16,7 +16,8 @@ class Progress(Wire):
     closed: dict[str, int] = {}
     """How many, by stop reason."""
     usd: float = 0
-    """What those spent."""
+    unconfirmed_usd: float = 0
+    """What those spent, as in `Spend`."""
     stopped_by: str | None = None
     over: bool = False
 
@@ -26,6 +27,7 @@ class Progress(Wire):
         if status and status.stop_reason:
             self.closed[status.stop_reason] = self.closed.get(status.stop_reason, 0) + 1
             self.usd = round(self.usd + status.spent.usd, 10)
+            self.unconfirmed_usd = round(self.unconfirmed_usd + status.spent.unconfirmed_usd, 10)
 
 
 class Firing(Wire):
@@ -65,6 +67,8 @@ class BatchStatus(Wire):
     """How many of its sessions, by stop reason."""
     usd: float
     """What those that have closed spent."""
+    unconfirmed_usd: float = 0
+    """The most that their calls whose bill was never seen could add."""
     budget: float | None = None
     then: str | None = None
     """The id of the session that is given the results."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from rich.live import Live
 
 from sojourn.cli.output import Screen, styled, suggest
-from sojourn.cli.views.status import state_label
+from sojourn.cli.views.status import state_label, unconfirmed
 from sojourn.core.batches import BatchStatus
 from sojourn.core.status import Status
 from sojourn.core.text import line
@@ -56,5 +56,7 @@ def _progress(batch: BatchStatus) -> str:
     closed = f"{sum(batch.closed.values()):,} of {batch.total:,} closed" + f" ({reasons})" * bool(reasons)
     spent = dollars(batch.usd) + ("" if batch.budget is None else f" of {dollars(batch.budget)}")
     if batch.running:
-        return f"{closed}, {batch.running:,} open, {spent} spent by those that closed"
-    return f"{closed}, {spent} spent"
+        return (
+            f"{closed}, {batch.running:,} open, {spent} spent by those that closed{unconfirmed(batch.unconfirmed_usd)}"
+        )
+    return f"{closed}, {spent} spent{unconfirmed(batch.unconfirmed_usd)}"

@@ -35,7 +35,7 @@ def show_status(screen: Screen, status: Status) -> None:
             ("successor", status.successor),
             ("started", f"{local_time(status.started_at)}, {ago(status.started_at)}"),
             ("deadline", time_left(status.deadline) if is_open and status.deadline else None),
-            ("spent", usd + _unconfirmed(status)),
+            ("spent", usd + unconfirmed(spent.unconfirmed_usd)),
             ("tokens", _against(spent.tokens, limits.tokens) + cached),
             ("steps", f"{_against(status.steps, limits.steps)}, in {counted(status.turns, 'turn')}{compactions}"),
             ("reply", status.reply if status.output is None else None),
@@ -54,7 +54,7 @@ def show_status(screen: Screen, status: Status) -> None:
 
 
 def show_close(screen: Screen, status: Status) -> None:
-    totals = f"{counted(status.steps, 'step')} · {dollars(status.spent.usd)}{_unconfirmed(status)}"
+    totals = f"{counted(status.steps, 'step')} · {dollars(status.spent.usd)}{unconfirmed(status.spent.unconfirmed_usd)}"
     reason, style = state_label(status)
     screen.line()
     screen.line(("■ ", style), (reason, f"bold {style}"), (f"  {totals}", "dim"))
@@ -77,8 +77,8 @@ def _show_next_command(screen: Screen, status: Status) -> None:
         screen.command("to go on", suggest("send", status.id, "MESSAGE"))
 
 
-def _unconfirmed(status: Status) -> str:
-    return f", and up to {dollars(usd)} unconfirmed" if (usd := status.spent.unconfirmed_usd) else ""
+def unconfirmed(usd: float) -> str:
+    return f", and up to {dollars(usd)} unconfirmed" if usd else ""
 
 
 def _against(used: int | str, limit: int | str | None) -> str:
