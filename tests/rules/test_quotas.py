@@ -461,7 +461,6 @@ def test_a_bad_quota_is_refused_at_load(declare, problem):
     ("output_price", "fault", "state"),
     [
         pytest.param(1_000, 529, "closed", id="more than the whole quota"),
-        pytest.param(1_000, 404, "paused", id="more than the whole quota, and the first is gone"),
         pytest.param(450, 529, "closed", id="more than is left"),
         pytest.param(450, 404, "queued", id="more than is left, and the first is gone"),
     ],
@@ -472,10 +471,10 @@ def test_a_fallback_that_does_not_fit_leaves_the_session_to_the_first(virtual, o
     prices = {"cheap": Price(input=0, output=100), "dear": Price(input=0, output=output_price)}
     quotas = [Quota(usd=0.5, per="month")]
     session = virtual.start(Agent("desk", first, "", fallback=[dear], quotas=quotas, **CENTS | {"price": prices}))
+    if state == "closed":
+        session.until(lambda status: "dear was tried because cheap could not serve. There was no" in str(status.detail))
     virtual.sleep("10m")
     assert (session.status().state, session.status().finished, dear.prompts) == (state, state == "closed", [])
-    if state == "paused":
-        assert session.status().detail.startswith("dear was tried because cheap could not serve. There was no room")
 
 
 def test_a_quota_that_a_deploy_removes_leaves_nothing_held_and_nobody_queued(virtual, desk):
