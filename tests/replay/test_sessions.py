@@ -21,6 +21,18 @@ class Quote(BaseModel):
     total: int
 
 
+@pytest.mark.parametrize("recorded", [True, False])
+def test_an_agents_own_client_is_built_only_to_be_called(stage, desk, replay, recorded):
+    scripted, built = desk.agent(CHARGE, DONE), []
+
+    def client():
+        built.append(desk.model.client())
+        return built[-1]
+
+    session = finished(stage, agent := replace(scripted, model=scripted.model_name, client=client))
+    assert replay(session, agent, recorded=recorded).outcome == "same" and len(built) == 2 - recorded
+
+
 def test_a_recorded_replay_shows_what_each_kind_of_rule_changes(stage, desk, replay):
     @tool(approval=Approval(reason="All of them."))
     def charge(amount: int) -> None: ...

@@ -84,7 +84,8 @@ class ReplayDeployment(SealedDeployment):
         return self.lanes.time
 
     def client(self, agent: Agent, model: Model) -> anthropic.AsyncAnthropic:
-        return self.setting.running.client(agent, model)
+        running = self.setting.running
+        return running.client(running.agent(agent.name), model)
 
     def deps(self, agent: Agent) -> Any:
         return self.setting.running.deps(agent)
