@@ -37,8 +37,10 @@ class Cue:
     at: datetime
     at_rest: bool
     """Whether it came after a turn had ended, and so waits for the replay's turn to end."""
-    after_checks: frozenset[Purpose]
-    """Those of the goal and of drift that its step had before it."""
+    meets_no_request: bool
+    """Whether it came while its step's reply was still coming, and let that step go on."""
+    after: frozenset[Purpose]
+    """The checks and the summaries that its step had before it."""
     given: op.Operation | Notice | None
     """With None, only time passes."""
 
@@ -47,17 +49,21 @@ async def cues_of(source: Source, scratch: Store, *, recorded: bool) -> list[Cue
     cues: list[Cue] = []
     for step, entries in enumerate(source.steps):
         rests_from = _end_of_turn(entries)
-        checked = frozenset[Purpose]()
+        done = frozenset[Purpose]()
         for index, (previous, entry) in enumerate(pairwise(entries), 1):
             given = await _given(source, scratch, previous.event, entries[index:], recorded)
             if given or (isinstance(entry.event, Closed) and entry.event.stop_reason == "time"):
                 # An entry that was written while the reply was still coming counts one step fewer.
-                at_rest = index > rests_from and entry.header.step == step
-                cues.append(Cue(step, entry.position, entry.header.at, at_rest, checked, given))
+                is_early = entry.header.step < step
+                at_rest = index > rests_from and not is_early
+                meets_no_request = is_early and not isinstance(given, op.Stop | op.Rewind | None)
+                cues.append(Cue(step, entry.position, entry.header.at, at_rest, meets_no_request, done, given))
                 if isinstance(given, op.SendMessage | op.Rewind) and not at_rest:  # The work goes on at once.
                     rests_from = len(entries)
-            if isinstance(entry.event, Judged):
-                checked |= {entry.event.purpose}
+            if isinstance(entry.event, Judged | Summarised):
+                done |= {entry.event.purpose if isinstance(entry.event, Judged) else "summary"}
+            if entry.position == source.close_entry:  # What came later changed nothing.
+                break
     return cues
 
 

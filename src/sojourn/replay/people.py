@@ -9,7 +9,7 @@ from sojourn.core import operations as op
 from sojourn.core.errors import Refused
 from sojourn.core.events import Decided, Notice
 from sojourn.core.requests import Request
-from sojourn.core.session import operations, work
+from sojourn.core.session import operations, pacing, work
 from sojourn.core.session.state import Call, State
 from sojourn.core.text import REDACTED, to_json
 from sojourn.replay.cues import Cue, is_resting
@@ -51,6 +51,8 @@ class People:
         if self.has_next_step:
             self.step += 1
             self._lanes.advance(self._source.steps[self.step][0].header.at)
+            while self._cues and self._cues[0].step == self.step and self._cues[0].meets_no_request:
+                self._give(self._cues.popleft())
 
     def give_operations(self) -> None:
         """All that are due. Raises Finding if one cannot be given."""
@@ -60,20 +62,29 @@ class People:
         # A replay that waits on one of the source's requests has come as far as the source had, in however few steps.
         waits_on = (self._matcher.pair_of(request.call) for request in state.people.requests if request.call)
         self.step = max([self.step, *(pair.step for pair in waits_on if pair)])
-        while self._cues and not state.closing.ending and self._is_due(cue := self._cues[0]):
-            self._cues.popleft()
-            self.step = max(self.step, cue.step)
-            if cue.given is None or not state.people.requests:  # Or a request could expire that was decided in time.
-                self._lanes.advance(cue.at)
-            if isinstance(cue.given, op.Rewind) and state.work.steps != cue.step:
-                raise Finding("unknown", "The source was rewound here, and the replay's checkpoints are not the same.")
-            if isinstance(cue.given, Notice):
-                self.notices.append(cue.given)
-            elif cue.given:
-                operations.apply(state, cue.given)
+        while self._cues and not state.closing.ending and self._is_due(self._cues[0]):
+            self._give(self._cues.popleft())
+
+    def _give(self, cue: Cue) -> None:
+        state, self.step = self._state, max(self.step, cue.step)
+        if cue.given is None or not state.people.requests:  # Or a request could expire that was decided in time.
+            self._lanes.advance(cue.at)
+        if isinstance(cue.given, op.Rewind) and state.work.steps != cue.step:
+            raise Finding("unknown", "The source was rewound here, and the replay's checkpoints are not the same.")
+        if isinstance(cue.given, Notice):
+            self.notices.append(cue.given)
+        elif cue.given:
+            operations.apply(state, cue.given)
 
     def _is_due(self, cue: Cue) -> bool:
         state = self._state
+        if (
+            "summary" in cue.after
+            and cue.step == self.step
+            and pacing.compacts_next(state)
+            and not state.people.requests
+        ):
+            return False  # A recorded summary opens a window that knows nothing of what came later.
         if state.work.idle_since is not None:  # A turn that was shorter than the source's has missed nothing.
             return cue.step <= self.step or not state.people.unseen
         if (
@@ -84,13 +95,15 @@ class People:
             return False  # A longer turn is not to be blamed for what the stop kept it from.
         if cue.at_rest or cue.step != self.step:
             return cue.step < self.step
-        if work.check_due(state) in cue.after_checks and not state.people.requests:
+        if work.check_due(state) in cue.after and not state.people.requests:
             return False
         return not any(self._began_before(cue, call) for call in state.work.calls if not (call.done or call.waiting))
 
     def _began_before(self, cue: Cue, call: Call) -> bool:
-        """Whether the source had begun the call by then, and the replay has yet to."""
+        """Whether the source had decided on the call or begun it by then, and the replay has yet to."""
         pair = self._matcher.pair_of(call.id)
+        if pair and pair.decisions and pair.decisions[0] < cue.position and not call.agent:
+            return True
         if not (pair and pair.begun and pair.begun < cue.position):
             return False
         return not call.agent or self._matcher.has_yet_to_make(pair)
@@ -110,6 +123,8 @@ class People:
             op.request_for(decision, [request], at)
         except Refused as problem:
             raise Finding("diverged", f"The decision on {_about(request)} is now refused: {problem}.") from None
+        if request.call:
+            self._matcher.paired(request.call).decisions.pop(0)
         operations.apply(self._state, decision)
         return True
 
@@ -130,9 +145,10 @@ class People:
         return _opened(request) + (asked.decided.at - _opened(asked.request)) if asked.decided else None
 
     def _is_withdrawn_soon(self, request: Request) -> bool:
-        """As the source's was, by a cue that still waits for another of the reply's calls."""
+        """As the source's was. One that is about no call may be a new one, unless a cue is still to withdraw it."""
         call = request.call and self._matcher.paired(request.call).id
-        decisions = self._source.events(self.step, Decided) if self._cues and self._cues[0].step == self.step else []
+        is_awaited = call or (self._cues and self._cues[0].step == self.step)
+        decisions = self._source.events(self.step, Decided) if is_awaited else []
         return any((each.about, each.call) == (request.kind, call) and each.ruling in WITHDRAWN for each in decisions)
 
     async def _decision(self, request: Request, asked: Asked, at: datetime) -> op.Decision:

@@ -160,8 +160,8 @@ class Replay:
 
     async def _call_tool(self, action: RunActivity[Any, Wire], task: ToolTask) -> Wire:
         call = self._matcher.pair_of(task.call)
-        if call and call.was_refused and call.begun and call.ended_at:  # A grant may have expired by then.
-            self._lanes.advance(call.ended_at)
+        if call and call.turned_back:  # A grant or an approval may have expired by then.
+            self._lanes.advance(call.turned_back.pop(0))
         outcome = await self._deployment.run(action)
         if not (call and isinstance(outcome, CallResult)):
             return outcome
@@ -177,7 +177,10 @@ class Replay:
 
     async def _start_child(self, action: actions.StartChild) -> str | Failed:
         assert action.input.origin and action.input.origin.call
-        call = self._matcher.make(action.input.origin.call)
+        call = self._matcher.paired(action.input.origin.call)
+        if call.dispatched and call.result and call.was_refused:  # An operation came between its packet and its start.
+            return Failed("lost", call.result.content.text)
+        self._matcher.make(action.input.origin.call)
         if call.child is None:
             if call.result is None:
                 raise self._source.lacks(f"a session of {action.input.agent}")

@@ -67,7 +67,11 @@ class SourceCall:
     edited: Json | None = None
     asked: list[Asked] = field(default_factory=list)
     begun: int | None = None
-    """The position of the entry that shows that a worker took it up, or a person settled it."""
+    """The position of the entry that shows that a worker took it up."""
+    decisions: list[int] = field(default_factory=list)
+    """The positions of its requests' decisions and expiries. A replay takes them off as it gives them."""
+    turned_back: list[datetime] = field(default_factory=list)
+    """When a worker held it or refused it. A replay takes one off for each attempt."""
     interrupted: bool = False
     changed_files: bool = False
     dispatched: int | None = None
@@ -143,6 +147,12 @@ class Source:
         first = self.entries[0].event
         assert isinstance(first, Started)
         return first
+
+    @cached_property
+    def close_entry(self) -> int | None:
+        """The position of the close that stood."""
+        closes = (entry.position for entry in reversed(self.entries) if isinstance(entry.event, Closed))
+        return next(closes) if self.status else None
 
     @cached_property
     def written_until(self) -> datetime:
@@ -279,7 +289,7 @@ class Source:
             of_its_kind.append(requests[decided.request])
         if call := calls.get(decided.call or ""):
             call.edited = call.edited if decided.arguments is None else decided.arguments
-            call.begun = call.begun or (None if decided.ruling in ("void", "approved") else position)
+            call.decisions += [] if decided.ruling in WITHDRAWN else [position]
 
     async def _find_children(self) -> None:
         dispatched = {call.dispatched: call for call in self.calls if call.dispatched}
@@ -309,7 +319,9 @@ def _take_news(call: SourceCall, entry: Entry) -> None:
             asked.answer = event.content
         if event.fingerprint is None:  # The workflow wrote it.
             return
+        call.turned_back += [entry.header.at] if call.was_refused else []
     elif isinstance(event, Held):
+        call.turned_back.append(entry.header.at)
         return
     elif isinstance(event, Dispatched):
         call.dispatched = entry.position
