@@ -38,7 +38,6 @@ OVERLAPPING = ("look", "delegate")
 _CALLS = {"look": 5, "charge": 3, "pay": 4, "sync": 2, "pin_fact": 1, "wait": 1, "ask_person": 0.5, "no_such_tool": 0.3}
 
 
-@tool(effect="read", classification="scratch", timeout="1m")
 async def look(context: ToolContext, number: int) -> str:
     return await OUTSIDE.get().run_tool("look", number, context)
 
@@ -63,6 +62,11 @@ async def order(context: ToolContext, number: int) -> Later:
 async def build(context: ToolContext, number: int) -> Later:
     await OUTSIDE.get().run_tool("build", number, context)
     return Later(f"job-{number}", expires=EXPIRES_SECONDS)
+
+
+@cache
+def _look(scratch):
+    return tool(effect="read", classification="scratch" if scratch else "evidence", timeout="1m")(look)
 
 
 @cache
@@ -91,9 +95,9 @@ class NoClient:
 
 
 @cache
-def app(hooks, goal, review, price=1, new_schema=False, gone=None, people=1, events=False, quota=None):
+def app(hooks, goal, review, price=1, new_schema=False, gone=None, people=1, events=False, quota=None, scratch=True):
     common = {
-        "tools": [look, charge, sync, _pay(int(new_schema), people), *[order, build] * events],
+        "tools": [_look(scratch), charge, sync, _pay(int(new_schema), people), *[order, build] * events],
         "price": Price(input=price, output=10 * price),
         "client": NoClient(),
         "max_tokens": MAX_TOKENS,

@@ -48,11 +48,13 @@ class Plan:
     """About how many the model takes before it finishes."""
     disturbances: tuple[Disturbance, ...]
     old_rules: bool = False
+    for_replay: bool = False
+    """A replay needs every result, and has no quotas."""
 
     @property
     def fleet(self):
         """Whether several sessions draw on the same pools."""
-        return self.seed % 8 == 3 and not self.old_rules
+        return self.seed % 8 == 3 and not (self.old_rules or self.for_replay)
 
     @classmethod
     def of(cls, seed, *, old_rules=False):

@@ -44,6 +44,7 @@ class Simulation:
         self._counted = not plan.old_rules and plan.seed % 3 == 1
         self._version |= {"people": 2} if self._counted else {}
         self._version["events"] = plan.seed % 5 > 2 and not plan.old_rules
+        self._version |= {"scratch": False} if plan.for_replay else {}
         self.workers = Workers(loop, app(**self._version), self._point)
         self.promises = promises = Promises(self.workers.data, self._fail, self._log)
         if plan.fleet:

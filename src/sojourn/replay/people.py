@@ -100,19 +100,25 @@ class People:
         return not any(self._began_before(cue, call) for call in state.work.calls if not (call.done or call.waiting))
 
     def _began_before(self, cue: Cue, call: Call) -> bool:
-        """Whether the source had decided on the call or begun it by then, and the replay has yet to."""
-        pair = self._matcher.pair_of(call.id)
-        if pair and pair.decisions and pair.decisions[0] < cue.position and not call.agent:
-            return True
-        if not (pair and pair.begun and pair.begun < cue.position):
+        """Whether the source had begun the call by then, and the replay has yet to."""
+        if (pair := self._matcher.pair_of(call.id)) is None:
             return False
-        return not call.agent or self._matcher.has_yet_to_make(pair)
+        if call.agent:
+            return self._matcher.has_yet_to_make(pair) and pair.inherited <= cue.position
+        # A new purpose would withdraw a request that was decided before it.
+        decided = pair.decisions[:1] if isinstance(cue.given, op.Authorize) else []
+        return any(position and position < cue.position for position in (pair.begun, *decided))
 
-    async def decide(self) -> bool:
-        """Give the next decision, unless a timer comes first. Raises Finding if the source was never asked."""
+    async def wait_until(self, moment: datetime) -> None:
+        """No request expires that was decided in time."""
+        while await self.decide(by=moment):
+            pass
+        self._lanes.advance(moment)
+
+    async def decide(self, *, by: datetime | None) -> bool:
+        """Give the next decision, if it came by then. Raises Finding if the source was never asked."""
         due = [(at, request) for request in self._state.people.requests if (at := self._decided_at(request))]
-        timer = self._lanes.next_timer
-        if not due or (timer and timer < min(at for at, _ in due)):
+        if not due or (by and by < min(at for at, _ in due)):
             return False
         at, request = min(due, key=lambda pair: pair[0])
         asked = self._asked.pop(request.id)

@@ -100,23 +100,13 @@ class Replay:
             case RunActivity(activity=contracts.NOTIFY_HOOKS):
                 return Wire()
             case RunActivity():
-                outcome = await lanes.result(partial(self._run_activity, action))
-                if isinstance(outcome, CallResult):
-                    await self._take_as_long(self._matcher.pair_of(action.task.call))
-                return outcome
+                return await lanes.result(partial(self._run_activity, action))
             case actions.StartChild():
                 return await lanes.result(partial(self._start_child, action))
             case actions.AwaitChild():
                 call, child = self._children[action.id]
-                report = _report_of(call, await lanes.result(lambda: child))
-                await self._take_as_long(call)
-                return report
+                return _report_of(call, await lanes.result(lambda: child))
         return None
-
-    async def _take_as_long(self, call: SourceCall | None) -> None:
-        """As it did in the source, so that what was decided meanwhile is decided before the next call begins."""
-        if call and (made_at := call.launched_at or call.ended_at):
-            await Until(lambda: not self._state.people.requests, made_at)
 
     async def _when_idle(self) -> None:
         """The world moves on, by a decision or else by time."""
@@ -124,9 +114,9 @@ class Replay:
         if state.retry.not_before and not self._deployment.setting.recorded:
             await asyncio.sleep((state.retry.not_before - lanes.time).total_seconds())
             lanes.advance(state.retry.not_before)
-        elif not await self._people.decide():
+        elif not await self._people.decide(by=lanes.next_timer):
             timer = lanes.next_timer
-            if not timer or (not source.status and (state.work.idle_since or timer > source.written_until)):
+            if not timer or (not source.status and (state.work.idle_since or timer > source.entries[-1].header.at)):
                 raise source.lacks("a decision")
             lanes.advance(timer)
 
@@ -161,7 +151,7 @@ class Replay:
     async def _call_tool(self, action: RunActivity[Any, Wire], task: ToolTask) -> Wire:
         call = self._matcher.pair_of(task.call)
         if call and call.turned_back:  # A grant or an approval may have expired by then.
-            self._lanes.advance(call.turned_back.pop(0))
+            await self._people.wait_until(call.turned_back.pop(0))
         outcome = await self._deployment.run(action)
         if not (call and isinstance(outcome, CallResult)):
             return outcome

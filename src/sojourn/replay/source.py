@@ -19,7 +19,6 @@ from sojourn.core.events import (
     Dispatched,
     Held,
     Judged,
-    Launched,
     Received,
     Recorded,
     Reopened,
@@ -76,10 +75,10 @@ class SourceCall:
     changed_files: bool = False
     dispatched: int | None = None
     child: Card | None = None
+    inherited: int = 0
+    """How long the journal was when the child started."""
     result: Returned | None = None
     ended_at: datetime | None = None
-    launched_at: datetime | None = None
-    """When its tool returned `Later`, so that the reply's other calls went ahead."""
 
     @property
     def ran_with(self) -> Json:
@@ -153,11 +152,6 @@ class Source:
         """The position of the close that stood."""
         closes = (entry.position for entry in reversed(self.entries) if isinstance(entry.event, Closed))
         return next(closes) if self.status else None
-
-    @cached_property
-    def written_until(self) -> datetime:
-        """A slow call's entry is written after those that follow it."""
-        return max(entry.header.at for entry in self.entries)
 
     @property
     def began_on_a_duplicate(self) -> bool:
@@ -300,8 +294,8 @@ class Source:
                 raise Unreadable(f"Session {card.journal.session}, which it started, was erased.")
             origin = getattr((await Journal(self.journal.store, card.journal).read(0)).event, "origin", None)
             assert origin is not None
-            made = (at for at, call in dispatched.items() if at < origin.entries and call.id == origin.call)
-            dispatched[max(made)].child = card
+            made = max(at for at, call in dispatched.items() if at < origin.entries and call.id == origin.call)
+            dispatched[made].child, dispatched[made].inherited = card, origin.entries
 
 
 def _is_handoff(block: Json) -> bool:
@@ -327,5 +321,4 @@ def _take_news(call: SourceCall, entry: Entry) -> None:
         call.dispatched = entry.position
     else:
         call.interrupted = True
-        call.launched_at = entry.header.at if isinstance(event, Launched) else call.launched_at
     call.begun = call.begun or entry.position
