@@ -1,22 +1,43 @@
 """SOJOURN_CODEC."""
 
+from dataclasses import dataclass
 from unittest.mock import AsyncMock, Mock
 
 import pytest
+from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
 from temporalio.client import Client
-from temporalio.converter import DataConverter
+from temporalio.converter import DataConverter, PayloadCodec, WithSerializationContext
 from temporalio.exceptions import ApplicationError
 
 from sojourn import Sessions, SojournError
 from sojourn.agent.app import App
 from sojourn.runtime.connection import data_converter
 from sojourn.runtime.worker import working
-from sojourn.sessions.backend import message_of
+from sojourn.sessions.backend import converter_for, describe, message_of
 from sojourn.testing import Fault, say
+from sojourn.testing.stage import Stage
 from tests.sessions.test_plugin import Deflate
+from tests.upgrades.scenarios.props import DONE, REFUND
 
 converter = DataConverter(payload_codec=Deflate())
+
+
+@dataclass(frozen=True)
+class KeyedById(PayloadCodec, WithSerializationContext):
+    key: bytes = b""
+
+    def with_context(self, context):
+        return KeyedById(context.workflow_id.encode())
+
+    async def encode(self, payloads):
+        metadata = {"encoding": b"binary/keyed", "key": self.key}
+        return [Payload(metadata=metadata, data=each.SerializeToString()) for each in payloads]
+
+    async def decode(self, payloads):
+        if any(each.metadata["key"] != self.key for each in payloads):
+            raise PermissionError("The key is another workflow's.")
+        return [Payload.FromString(each.data) for each in payloads]
 
 
 async def test_the_codec_covers_the_history_and_a_reader_without_it_is_told(address, desk, tmp_path, monkeypatch):
@@ -38,10 +59,25 @@ async def test_the_codec_covers_the_history_and_a_reader_without_it_is_told(addr
 
 
 async def test_a_failure_is_read_through_the_codec():
-    client, failure = Mock(data_converter=data_converter(f"{__name__}:Deflate")), Failure()
-    await client.data_converter.encode_failure(ApplicationError("The function failed."), failure)
-    assert await message_of(client, failure) == "The function failed."
-    assert await message_of(Mock(data_converter=DataConverter.default), failure) == "Encoded failure"
+    client, failure = Mock(data_converter=data_converter(f"{__name__}:KeyedById")), Failure()
+    await converter_for(client, "one").encode_failure(ApplicationError("The function failed."), failure)
+    assert await message_of(client, "one", failure) == "The function failed."
+    assert await message_of(client, "another", failure) == "Encoded failure"
+    assert await message_of(Mock(data_converter=DataConverter.default), "one", failure) == "Encoded failure"
+
+
+def test_a_codec_is_told_whose_history_is_read(sojourn_portal, sojourn_client, desk, tmp_path):
+    client = Client(**sojourn_client.config() | {"data_converter": data_converter(f"{__name__}:KeyedById")})
+    with Stage(sojourn_portal, client, tmp_path) as stage:
+        session = stage.start(agent := desk.agent(REFUND, DONE))
+        [request] = session.pending()
+        stage.stop_worker()
+        stage.run(stage.sessions.approve(session.id, request.id, by="finance"))
+        assert session.status().pending[0].decision
+        stage.serve(agent)
+        assert session.result().finished
+        stage.run(stage.sessions.erase(session.id, by="test"))
+        assert stage.run(describe(client, session.id)) is None
 
 
 def test_a_whole_converter_is_used_as_it_is():

@@ -19,6 +19,7 @@ from temporalio.client import (
     WorkflowQueryRejectedError,
 )
 from temporalio.common import RawValue
+from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
 from sojourn.agent.start import session_id
@@ -122,10 +123,15 @@ async def close_event(client: Client, run: WorkflowExecution) -> HistoryEvent | 
     return None
 
 
-async def message_of(client: Client, failure: Failure) -> str:
+def converter_for(client: Client, workflow: str) -> DataConverter:
+    """For what is read straight from its history. A codec may choose its key by the namespace or the id."""
+    return client.data_converter.with_context(WorkflowSerializationContext(client.namespace, workflow))
+
+
+async def message_of(client: Client, workflow: str, failure: Failure) -> str:
     """With a codec, `failure.message` is only "Encoded failure"."""
     if failure.HasField("encoded_attributes"):
-        with suppress(KeyError):  # This client lacks the codec.
-            [attributes] = await client.data_converter.decode([failure.encoded_attributes])
+        with suppress(Exception):  # This client lacks the codec or its key.
+            [attributes] = await converter_for(client, workflow).decode([failure.encoded_attributes])
             return str(attributes["message"])
     return failure.message

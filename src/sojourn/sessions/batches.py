@@ -128,11 +128,11 @@ async def _account_of(backend: Backend, firing: Run) -> str:
         return f"Ask for its batch, {child.workflow_id}."
     if not firing.close_time:
         pending = firing.raw_description.pending_activities
-        failure = await message_of(backend.client, pending[0].last_failure) if pending else ""
+        failure = await message_of(backend.client, firing.id, pending[0].last_failure) if pending else ""
         return f"It will be tried again. {line(failure, 1_000)}" if failure else "Its function has yet to give a batch."
     close = await close_event(backend.client, firing)
     cause = close and close.workflow_execution_failed_event_attributes.failure.cause
-    if cause and (failure := await message_of(backend.client, cause)):
+    if cause and (failure := await message_of(backend.client, firing.id, cause)):
         return f"It has been given up. {line(failure, 1_000)}"
     return "It has closed: it was stopped, had nothing to run, or ran a batch under another id."
 

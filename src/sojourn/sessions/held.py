@@ -15,7 +15,7 @@ from sojourn.core.operations import OPERATIONS, Operation
 from sojourn.core.requests import ARRIVAL, Arrival
 from sojourn.core.status import Status
 from sojourn.core.wire import parse
-from sojourn.sessions.backend import Run, describe, temporal_errors
+from sojourn.sessions.backend import Run, converter_for, describe, temporal_errors
 
 _PAYLOADS: dict[str, type[Operation | Arrival]] = {kind.name: kind for kind in OPERATIONS} | {ARRIVAL: Arrival}
 _STARTED = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
@@ -52,7 +52,7 @@ async def signals_since(client: Client, run: Run) -> list[HeldSignal]:
         signalled = event.workflow_execution_signaled_event_attributes
         if (kind := _PAYLOADS.get(signalled.signal_name)) and len(payloads := signalled.input.payloads) <= 1:
             with suppress(Refused, RuntimeError, KeyError):  # The session ignores one that cannot be read.
-                given = next(iter(await client.data_converter.decode(payloads)), None)
+                given = next(iter(await converter_for(client, run.id).decode(payloads)), None)
                 payload = parse(kind, {} if given is None else given)
                 signals.append(HeldSignal(payload, event.event_time.ToDatetime(UTC)))
     return signals

@@ -11,7 +11,7 @@ from temporalio.common import RawValue
 from sojourn.core import contracts, visibility
 from sojourn.core.errors import NotFound, Refused
 from sojourn.core.inputs import JournalId, SessionInput
-from sojourn.sessions.backend import Run, close_event, temporal_errors
+from sojourn.sessions.backend import Run, close_event, converter_for, temporal_errors
 
 POLL_SECONDS = 0.25
 
@@ -46,7 +46,7 @@ class Runs:
         history = self._client.get_workflow_handle(self._session, run_id=self._first).fetch_history_events(page_size=1)
         with suppress(NotFound, ValueError), temporal_errors(self._session):
             started = (await anext(history)).workflow_execution_started_event_attributes
-            [given] = await self._client.data_converter.decode(started.input.payloads, [RawValue])
+            [given] = await converter_for(self._client, self._session).decode(started.input.payloads, [RawValue])
             return contracts.unpack(SessionInput, given).upload
         return None
 

@@ -103,7 +103,7 @@ async def status_in(run: WorkflowExecution, client: Client | None = None) -> Sta
         why = ""
         if client and close:
             why = close.workflow_execution_terminated_event_attributes.reason
-            why = why or await message_of(client, close.workflow_execution_failed_event_attributes.failure)
+            why = why or await message_of(client, run.id, close.workflow_execution_failed_event_attributes.failure)
         reason = f" ({line(clean(why), 500).removesuffix('.')})" if why else ""
         return cut_short(status, stop_reason_for(run.status.name), f"{CUT_SHORT}: {how}{reason}.")
     return status
