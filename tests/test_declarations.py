@@ -264,3 +264,9 @@ def test_declarations_can_be_kept_as_plain_data():
     file = File("é", "text/plain; charset=utf-8", name="a.txt")
     assert File(**asdict(file)) == file
     assert TypeAdapter(Goal).validate_python({"description": "Paid.", "model": "judge"}) == Goal("Paid.", model="judge")
+
+
+@pytest.mark.parametrize("name", ["ANTHROPIC_API_KEY", "ANTHROPIC_AWS_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY"])
+def test_the_key_of_any_of_the_sdks_clients_is_a_secret(monkeypatch, name):
+    monkeypatch.setenv(name, "canary-0123456789")
+    assert "canary-0123456789" in App([sojourn.Agent("desk", "claude-sonnet-5-5", "Help.")]).secret_values()
