@@ -33,6 +33,18 @@ def test_an_agents_own_client_is_built_only_to_be_called(stage, desk, replay, re
     assert replay(session, agent, recorded=recorded).outcome == "same" and len(built) == 2 - recorded
 
 
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_replay_needs_no_credentials_of_an_agent_that_it_cannot_reach(stage, desk, replay, monkeypatch, recorded):
+    def unavailable():
+        raise KeyError("PASSWORD")
+
+    session = finished(stage, agent := desk.agent(DONE))
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    monkeypatch.setenv("ANTHROPIC_PROFILE", "missing")
+    other = Agent("other", "claude-sonnet-5-5", "", tools=desk.tools, client=unavailable, lifespan=unavailable)
+    assert replay(session, agent, other, recorded=recorded).outcome == "same"
+
+
 def test_a_recorded_replay_shows_what_each_kind_of_rule_changes(stage, desk, replay):
     @tool(approval=Approval(reason="All of them."))
     def charge(amount: int) -> None: ...

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+import anthropic
+
 from sojourn.activities.redaction import Redactor
 from sojourn.agent import calling, checks
 from sojourn.agent.agent import Agent
@@ -62,14 +64,20 @@ async def _setting(
     app: App, store: Store, cards: Sequence[Card], recorded: bool, usd: float | None
 ) -> AsyncIterator[Setting]:
     firsts = [app.agents[name] for name in {card.agent for card in cards} if name in app.agents]
-    for agent in () if recorded else (agent for first in firsts for agent in app.reached_from(first)):
+    reached = {agent.name: agent for first in firsts for agent in app.reached_from(first)}
+    for agent in () if recorded else reached.values():
         _require_safe_to_call(agent, usd)
     stand_in = stand_in_app(app)
-    for agent in stand_in.agents.values() if recorded else ():
-        agent.client = None  # Building a team's own may take credentials.
+    for agent in stand_in.agents.values():  # Either may take credentials that this process has no other use for.
+        agent.lifespan = agent.lifespan if agent.name in reached else None
+        agent.client = agent.client if agent.name in reached and not recorded else _unused_client
     running = SealedDeployment(stand_in, ScratchStore(store))
     async with running.running():
         yield Setting(app, running, Budget(usd), recorded)
+
+
+def _unused_client() -> anthropic.AsyncAnthropic:
+    return anthropic.AsyncAnthropic(api_key="unused")
 
 
 def _require_safe_to_call(agent: Agent, usd: float | None) -> None:
