@@ -27,11 +27,12 @@ def agent(*script, name="desk", **options):
 
 
 @pytest.fixture
-def cloud_key(monkeypatch):
+def developers_shell(monkeypatch):
     monkeypatch.setenv("TEMPORAL_API_KEY", "made-up")
+    monkeypatch.setenv("SOJOURN_CODEC", "tests.sessions.test_plugin:Deflate")
 
 
-def test_the_code_under_test_connects_to_the_stage(cloud_key, stage):
+def test_the_code_under_test_connects_to_the_stage(developers_shell, stage):
     async def approve_all():
         async with Sessions.connect() as sessions:
             assert (sessions.task_queue, sessions.store.location) == (own.task_queue, own.store.location)

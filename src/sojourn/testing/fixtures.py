@@ -47,6 +47,8 @@ def stage(
         if not (config.tls or config.api_key):
             for name in [name for name in os.environ if name.startswith(("TEMPORAL_API_KEY", "TEMPORAL_TLS"))]:
                 monkeypatch.delenv(name)
+        if not sojourn_client.data_converter.payload_codec:
+            monkeypatch.delenv("SOJOURN_CODEC", raising=False)
         monkeypatch.setenv("TEMPORAL_ADDRESS", config.target_host)
         monkeypatch.setenv("TEMPORAL_NAMESPACE", sojourn_client.namespace)
         monkeypatch.setenv("SOJOURN_STORE", stage.sessions.store.location)
