@@ -1,7 +1,7 @@
 """How a command reaches its sessions."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,10 +26,7 @@ async def connected(*, to_start: bool = False) -> AsyncIterator["Sessions"]:
 
 
 def has_temporal() -> bool:
-    from temporalio.envconfig import ClientConfig
-
     from sojourn.runtime import settings
+    from sojourn.runtime.connection import connect_config
 
-    with suppress(RuntimeError):  # Connecting reports settings that cannot be read.
-        return settings.HOME.exists() or bool(ClientConfig.load_client_connect_config().get("target_host"))
-    return True
+    return settings.HOME.exists() or bool(connect_config().get("target_host"))

@@ -1,5 +1,6 @@
 """Reaching Temporal: the server that the settings name or, if they name none, the embedded one."""
 
+import os
 import pkgutil
 import sys
 from collections.abc import AsyncIterator
@@ -11,7 +12,7 @@ from pathlib import Path
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, UpdateNamespaceRequest
 from temporalio.client import Client
 from temporalio.converter import DataConverter, DefaultFailureConverterWithEncodedAttributes, PayloadCodec
-from temporalio.envconfig import ClientConfig
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import RPCError
 
 from sojourn.core.errors import SojournError, Unavailable
@@ -31,11 +32,7 @@ class Connection:
 @asynccontextmanager
 async def connect(*, ui: bool = False) -> AsyncIterator[Connection]:
     """With `ui`, the embedded server's UI is ready by the time that this yields."""
-    try:
-        config = ClientConfig.load_client_connect_config()
-    except RuntimeError as error:
-        raise SojournError(f"Temporal's settings cannot be read: {line(str(error), 400)}") from None
-    converter = data_converter(settings.codec())
+    config, converter = connect_config(), data_converter(settings.codec())
     async with AsyncExitStack() as stack:
         ui_url, embedded = None, not config.get("target_host")
         if embedded:
@@ -53,6 +50,15 @@ async def connect(*, ui: bool = False) -> AsyncIterator[Connection]:
         if embedded:
             await _lengthen_retention(client)
         yield Connection(client, embedded, ui_url)
+
+
+def connect_config() -> ClientConnectConfig:
+    """The SDK would take a blank key or path for one that is set."""
+    given = {name: value.strip() for name, value in os.environ.items() if value.strip()}
+    try:
+        return ClientConfig.load_client_connect_config(override_env_vars=given)
+    except (RuntimeError, OSError) as error:
+        raise SojournError(f"Temporal's settings cannot be read: {line(str(error), 400)}") from None
 
 
 def data_converter(name: str | None) -> DataConverter:
