@@ -29,6 +29,15 @@ def test_a_blank_setting_is_unset_and_white_space_is_left_out(monkeypatch, name)
     assert connect_config() == clean
 
 
+def test_with_only_blank_settings_there_are_none_whatever_else_the_environment_holds(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+        monkeypatch.delenv(name)
+    clean = connect_config()
+    monkeypatch.setenv("TEMPORAL_API_KEY", " ")
+    monkeypatch.setenv("SHOP", os.fsdecode(b"caf\xe9"))
+    assert connect_config() == clean
+
+
 def test_a_certificate_that_is_not_there_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH", str(tmp_path / "ca.pem"))
     with pytest.raises(SojournError, match=r"settings cannot be read: .*No such file.*ca\.pem"):

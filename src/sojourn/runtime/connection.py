@@ -54,10 +54,11 @@ async def connect(*, ui: bool = False) -> AsyncIterator[Connection]:
 
 def connect_config() -> ClientConnectConfig:
     """The SDK would take a blank key or path for one that is set."""
-    given = {name: value.strip() for name, value in os.environ.items() if value.strip()}
+    names = (name for name in os.environ if name.startswith("TEMPORAL_"))
+    given = {name: value for name in names if (value := os.environ[name].strip())}
     try:
         return ClientConfig.load_client_connect_config(override_env_vars=given)
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, UnicodeError) as error:
         raise SojournError(f"Temporal's settings cannot be read: {line(str(error), 400)}") from None
 
 
