@@ -2,10 +2,10 @@
 
 import pytest
 
-from sojourn import Approval, tool
+from sojourn import Approval, Limits, tool
 from sojourn.testing import call, together
 from tests.sessions.support import eventually, recorded
-from tests.upgrades.scenarios.props import DELEGATE, DONE, QUESTION, REFUND, build, closed
+from tests.upgrades.scenarios.props import DELEGATE, DONE, QUESTION, REFUND, REPORT, build, closed
 
 CHARGE = call("charge", amount=5)
 
@@ -50,6 +50,48 @@ def test_a_stop_came_after_a_later_call_was_settled_and_before_an_earlier_one_be
     desk.release.set()
     closed(session, "stopped")
     assert ("charge", 5) not in desk.ledger and replay(session, agent, recorded=True).outcome == "same"
+
+
+@pytest.mark.parametrize("ruling", ["denied", "half given", "open"])
+def test_a_looser_rule_lets_a_call_run_before_the_stop(stage, desk, replay, ruling):
+    def pay() -> None:
+        """Pay."""
+
+    strict = tool(approval=Approval(count=2))(pay)
+    session = stage.start(agent := desk.agent(together(call("pay"), QUESTION), tools=[strict]))
+    request, _ = session.pending(2)
+    if ruling != "open":
+        session.deny(request) if ruling == "denied" else session.approve(request)
+    stage.run(stage.sessions.stop(session.id))
+    closed(session, "stopped")
+    loose = tool(approval=Approval() if ruling == "half given" else None)(pay)
+    assert replay(session, agent, recorded=True).outcome == "same"
+    assert "It runs pay" in replay(session, desk.agent(DONE, tools=[loose]), recorded=True).detail
+
+
+def test_a_handoff_that_a_message_overtook_is_now_made_after_the_message(stage, desk, replay):
+    handoff, options = call("handoff", agent="analyst", task="Go on."), {"handoffs": [desk.agent(DONE, name="analyst")]}
+    session = stage.start(agent := desk.agent(together(QUESTION, handoff), DONE, **options))
+    session.pending()
+    session.send("Also this.")
+    session.answer("That.")
+    closed(session, "done")
+    assert replay(session, agent, recorded=True).outcome == "same"
+    assert "It runs handoff" in replay(session, desk.agent(QUESTION, handoff, DONE, **options), recorded=False).detail
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_subagent_now_runs_out_of_a_limit_that_the_replay_does_know(stage, desk, replay, is_open):
+    charges = [call("charge", amount=amount).but(output_tokens=900) for amount in range(9)]
+    options = {"subagents": [desk.agent(*charges, REPORT, name="analyst", max_tokens=1_000)], "max_tokens": 20_000}
+    session = stage.start(desk.agent(QUESTION, DELEGATE, DONE, **options), keep_open=is_open)
+    session.pending()
+    if not is_open:
+        stage.run(stage.sessions.set_limits(session.id, {"usd": 0.3}))
+    session.answer("That.")
+    session.idle() if is_open else closed(session, "done")
+    dearer = desk.agent(QUESTION, DELEGATE.but(output_tokens=18_000), DONE, limits=Limits(usd=0.2), **options)
+    assert len(desk.ledger) == 9 and "It closes as budget" in replay(session, dearer, recorded=False).detail
 
 
 def test_a_stop_came_after_a_call_whose_key_was_taken(stage, desk, replay):

@@ -13,8 +13,8 @@ from tests.simulation.simulation import simulate
 SAME_APP = {*OPERATIONS, *FAULTS} - {"deploy", "bad_deploy", "damage"}
 
 
-def not_the_same(seed, kinds):
-    """What recorded replays find in that seed's sessions, with only those kinds of disturbance."""
+def outcomes(seed, kinds):
+    """Of recorded replays of that seed's sessions, with only those kinds of disturbance."""
     plan = Plan.of(seed)
     disturbances = tuple(each for each in plan.disturbances if each.kind in kinds)
     simulation = simulate(replace(plan, disturbances=disturbances, for_replay=True))
@@ -22,15 +22,14 @@ def not_the_same(seed, kinds):
     store, app = InMemoryStore(simulation.workers.data, "simulated"), simulation.workers.latest.app
 
     async def replayed():
-        cards = await cards_of(store, list(app.agents), None)
-        assert cards or simulation.promises.terminated
-        return await replay_all(app, store, cards, recorded=True)
+        return await replay_all(app, store, await cards_of(store, list(app.agents), None), recorded=True)
 
-    return [each.detail for each in asyncio.run(replayed()) if each.outcome != "same"]
+    return [(each.outcome, each.detail) for each in asyncio.run(replayed())]
 
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     for name, kinds in {"undisturbed": (), "with operations": OPERATIONS, "with faults too": SAME_APP}.items():
-        found = [seed for seed in range(first, first + count) if not_the_same(seed, kinds)]
-        print(f"{name}: {len(found)} of {count} are not the same {found}")
+        found = [(seed, outcome) for seed in range(first, first + count) for outcome, _ in outcomes(seed, kinds)]
+        others = [seed for seed, outcome in found if outcome != "same"]
+        print(f"{name}: {len(others)} of {len(found)} are not the same {others}", flush=True)

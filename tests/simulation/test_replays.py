@@ -3,7 +3,7 @@
 import pytest
 
 from tests.simulation.plan import OPERATIONS
-from tests.simulation.replays import not_the_same
+from tests.simulation.replays import outcomes
 
 CASES = {
     "a rewind between a packet and its subagent's start": 20,
@@ -20,4 +20,5 @@ CASES = {
 
 @pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, id=case) for case, seed in CASES.items())])
 def test_a_session_replays_the_same(seed):
-    assert not_the_same(seed, OPERATIONS) == []
+    [(outcome, detail)] = outcomes(seed, OPERATIONS)
+    assert outcome == "same", detail

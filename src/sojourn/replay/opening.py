@@ -42,10 +42,11 @@ def limits_of(deployment: ReplayDeployment) -> Limits:
 
 
 def handed_down(given: SessionInput, parent: Source, child: Source) -> SessionInput:
-    """Where the parent's limits are not known, its child is bound as it was then."""
-    now, then, names = given.origin, child.started.origin, parent.unknown_limits
+    """Where the parent's limits are not known, its child gets no more than it did then."""
+    now, then = given.origin, child.started.origin
     assert now and now.bounds and then and then.bounds
-    bounds = now.bounds.model_copy(update={name: getattr(then.bounds, name) for name in names})
+    names, tighter = parent.unknown_limits(then.entries), now.bounds.within(then.bounds)
+    bounds = now.bounds.model_copy(update={name: getattr(tighter, name) for name in names})
     origin = now.model_copy(update={"bounds": bounds, "deadline": (then if "time" in names else now).deadline})
     return given.model_copy(update={"origin": origin})
 

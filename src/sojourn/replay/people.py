@@ -9,7 +9,7 @@ from sojourn.core import operations as op
 from sojourn.core.errors import Refused
 from sojourn.core.events import Decided, Notice
 from sojourn.core.requests import Request
-from sojourn.core.session import operations, pacing, work
+from sojourn.core.session import calls, operations, pacing, work
 from sojourn.core.session.state import Call, State
 from sojourn.core.text import REDACTED, to_json
 from sojourn.replay.cues import Cue, is_resting
@@ -46,12 +46,16 @@ class People:
         rests = any(cue.at_rest for cue in takewhile(lambda cue: cue.step <= self.step, self._cues))
         return not (self.is_at_last_step or rests)
 
+    def has_cue_at(self, step: int) -> bool:
+        """Whether the next to be given came at that step."""
+        return bool(self._cues) and self._cues[0].step == step
+
     def take_step(self) -> None:
         """A turn that is longer than the source's waits for none of the next turn's cues."""
         if self.has_next_step:
             self.step += 1
             self._lanes.advance(self._source.steps[self.step][0].header.at)
-            while self._cues and self._cues[0].step == self.step and self._cues[0].meets_no_request:
+            while self.has_cue_at(self.step) and self._cues[0].meets_no_request:
                 self._give(self._cues.popleft())
 
     def give_operations(self) -> None:
@@ -100,14 +104,20 @@ class People:
         return not any(self._began_before(cue, call) for call in state.work.calls if not (call.done or call.waiting))
 
     def _began_before(self, cue: Cue, call: Call) -> bool:
-        """Whether the source had begun the call by then, and the replay has yet to."""
+        """Whether the source had come further with the call by then than the replay has."""
         if (pair := self._matcher.pair_of(call.id)) is None:
             return False
         if call.agent:
             return self._matcher.has_yet_to_make(pair) and pair.inherited <= cue.position
-        # A new purpose would withdraw a request that was decided before it.
-        decided = pair.decisions[:1] if isinstance(cue.given, op.Authorize) else []
-        return any(position and position < cue.position for position in (pair.begun, *decided))
+        if pair.begun and pair.begun < cue.position:
+            return True
+        if (asked := self._asked.get(call.request or "") or next(iter(pair.asked), None)) is None:
+            return False
+        if call.request is None:  # It may need no decision now, and would then have run.
+            return asked.opened < cue.position and calls.is_next(self._state, call)
+        # One that is not next could let an earlier call begin, which only a new purpose is worth.
+        matters = calls.is_next(self._state, call) or isinstance(cue.given, op.Authorize)
+        return matters and asked.ruled is not None and asked.ruled < cue.position
 
     async def wait_until(self, moment: datetime) -> None:
         """No request expires that was decided in time."""
@@ -129,8 +139,6 @@ class People:
             op.request_for(decision, [request], at)
         except Refused as problem:
             raise Finding("diverged", f"The decision on {_about(request)} is now refused: {problem}.") from None
-        if request.call:
-            self._matcher.paired(request.call).decisions.pop(0)
         operations.apply(self._state, decision)
         return True
 
@@ -151,11 +159,9 @@ class People:
         return _opened(request) + (asked.decided.at - _opened(asked.request)) if asked.decided else None
 
     def _is_withdrawn_soon(self, request: Request) -> bool:
-        """As the source's was. One that is about no call may be a new one, unless a cue is still to withdraw it."""
-        call = request.call and self._matcher.paired(request.call).id
-        is_awaited = call or (self._cues and self._cues[0].step == self.step)
-        decisions = self._source.events(self.step, Decided) if is_awaited else []
-        return any((each.about, each.call) == (request.kind, call) and each.ruling in WITHDRAWN for each in decisions)
+        """As the source's was, by a cue that still waits for one of the reply's calls."""
+        decisions = self._source.events(self.step, Decided) if self.has_cue_at(self.step) and not request.call else []
+        return any(each.about == request.kind and each.ruling in WITHDRAWN for each in decisions)
 
     async def _decision(self, request: Request, asked: Asked, at: datetime) -> op.Decision:
         decided = asked.decided

@@ -168,7 +168,8 @@ class Replay:
     async def _start_child(self, action: actions.StartChild) -> str | Failed:
         assert action.input.origin and action.input.origin.call
         call = self._matcher.paired(action.input.origin.call)
-        if call.dispatched and call.result and call.was_refused:  # An operation came between its packet and its start.
+        is_overtaken = self._people.has_cue_at(call.step) or self._state.window.rewinding or self._state.closing.ending
+        if call.dispatched and call.result and call.was_refused and is_overtaken:  # Between its packet and its start.
             return Failed("lost", call.result.content.text)
         self._matcher.make(action.input.origin.call)
         if call.child is None:

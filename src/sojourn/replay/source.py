@@ -47,9 +47,12 @@ WITHDRAWN = ("void", "extended")
 
 @dataclass(eq=False)
 class Asked:
-    """A request, and one decision on it. With none, it expired or is still open."""
+    """A request, and one decision on it. With none, it expired, was withdrawn or is still open."""
 
     request: Request
+    opened: int
+    ruled: int | None = None
+    """The positions from which it waited, and of its decision or expiry."""
     decided: Decided | None = None
     answer: Content | None = None
 
@@ -67,8 +70,6 @@ class SourceCall:
     asked: list[Asked] = field(default_factory=list)
     begun: int | None = None
     """The position of the entry that shows that a worker took it up."""
-    decisions: list[int] = field(default_factory=list)
-    """The positions of its requests' decisions and expiries. A replay takes them off as it gives them."""
     turned_back: list[datetime] = field(default_factory=list)
     """When a worker held it or refused it. A replay takes one off for each attempt."""
     interrupted: bool = False
@@ -182,15 +183,13 @@ class Source:
         """The limits that it was started with in place of its agent's, taking those of `unknown` where it must."""
         final = (self.status and self.status.limits) or self.started.limits
         given = {name: value for name, value in final if value != getattr(self.started.limits, name)}
-        return Limits.model_validate(given | {name: getattr(unknown, name) for name in self.unknown_limits})
+        return Limits.model_validate(given | {name: getattr(unknown, name) for name in self.unknown_limits()})
 
-    @property
-    def unknown_limits(self) -> set[str]:
-        """Only the close records those that it was started with, and by then any may have been set anew."""
-        if not (self.status and self.status.limits):
-            return UNLIMITED.model_fields_set
-        set_later = (getattr(entry.event, "limits", None) for entry in self.entries[1:])
-        return {name for limits in set_later if limits for name in limits.model_fields_set - {"on_limit"}}
+    def unknown_limits(self, at: int = 1) -> set[str]:
+        """At that position. Only the close records those of the start, and by then any may have been set anew."""
+        is_recorded = self.status and self.status.limits
+        unknown = _limits_set_in(self.entries[1:]) if is_recorded else UNLIMITED.model_fields_set
+        return unknown - _limits_set_in(self.entries[1:at])
 
     def events(self, step: int, kind: type[Kind]) -> list[Kind]:
         return [entry.event for entry in self.steps[step] if isinstance(entry.event, kind)]
@@ -255,7 +254,7 @@ class Source:
                 case Replied() | Reopened():
                     self.status = None
                 case Requested(request=request) if request.kind not in ("event", "unknown"):
-                    self._asked_of(request, calls).append(requests.setdefault(event.id, Asked(request)))
+                    self._asked_of(request, calls).append(requests.setdefault(event.id, Asked(request, entry.position)))
                 case Decided() if asked := requests.get(event.request):
                     self._take_decision(entry.position, event, asked, calls, requests)
                 case Received() if isinstance(latest, Decided) and latest.ruling == "answered" and not latest.call:
@@ -274,16 +273,15 @@ class Source:
         self, position: int, decided: Decided, asked: Asked, calls: dict[str, SourceCall], requests: dict[str, Asked]
     ) -> None:
         of_its_kind = self._asked_of(asked.request, calls)
-        if decided.ruling in WITHDRAWN:
+        if decided.ruling not in WITHDRAWN:
+            asked.ruled, asked.decided = position, None if decided.ruling == "expired" else decided
+        elif not decided.call:  # Another may take its place, and the replay may open only that one.
             of_its_kind.remove(asked)
-        elif decided.ruling != "expired":
-            asked.decided = decided
         if decided.leaves_open:
-            requests[decided.request] = Asked(asked.request)
+            requests[decided.request] = Asked(asked.request, position)
             of_its_kind.append(requests[decided.request])
         if call := calls.get(decided.call or ""):
             call.edited = call.edited if decided.arguments is None else decided.arguments
-            call.decisions += [] if decided.ruling in WITHDRAWN else [position]
 
     async def _find_children(self) -> None:
         dispatched = {call.dispatched: call for call in self.calls if call.dispatched}
@@ -296,6 +294,11 @@ class Source:
             assert origin is not None
             made = max(at for at, call in dispatched.items() if at < origin.entries and call.id == origin.call)
             dispatched[made].child, dispatched[made].inherited = card, origin.entries
+
+
+def _limits_set_in(entries: list[Entry]) -> set[str]:
+    given = (getattr(entry.event, "limits", None) for entry in entries)
+    return {name for limits in given if limits for name in limits.model_fields_set - {"on_limit"}}
 
 
 def _is_handoff(block: Json) -> bool:
