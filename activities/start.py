@@ -49,6 +49,8 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
         raise kind(f"There is no agent {given.agent!r}; this worker serves {', '.join(sorted(served))}.")
     if _is_unattended(given) and not (given.event or given.batch):  # Those two have looked already.
         await _refuse_a_repeat(store, task.slot.journal)
+    if given.origin and given.origin.kind != "fork":  # Its parent's erasure must find its start, even with no card.
+        await Cards(store).link(given.origin.journal, task.slot.journal)
     duplicate = not await Threads(store).take(given.event, task.slot.journal)
     start = partial(_started, deployment, writer, task, agent, duplicate=duplicate)
     try:

@@ -17,12 +17,15 @@ from temporalio.service import RPCError
 from sojourn import Batch, File, Memory, Refused, Sessions, SojournError, Start, Window
 from sojourn.activities import start
 from sojourn.core.inputs import SessionInput
+from sojourn.core.session import jobs
 from sojourn.journal import stored
+from sojourn.journal.cards import Cards
 from sojourn.runtime.upkeep import add_ended_sessions
 from sojourn.sessions import erasure, erasure_plan
 from sojourn.sessions.dates import cutoff
 from sojourn.sessions.runs import Runs
 from sojourn.sessions.starts import launch
+from sojourn.store import StoreUnavailable
 from sojourn.testing import call, say
 from sojourn.usage.ledger import Ledger
 from tests.records.support import diagnosis, elsewhere, entry_files, folder, lead_of_two, terminate
@@ -388,3 +391,23 @@ def test_a_parent_hears_that_its_subagent_was_erased_before_it_could_report(stag
     erase(stage, subagent)
     stage.serve(lead)
     assert session.result().finished and "or erased, so it may have made calls" in desk.prompt
+
+
+def test_a_subagent_that_ended_between_its_first_entry_and_its_card_goes_with_its_parent(stage, desk, monkeypatch):
+    file = Cards.file
+
+    async def file_only_roots(cards, card):
+        if card.source:
+            desk.begun.set()
+            raise StoreUnavailable("The store is down.")
+        await file(cards, card)
+
+    monkeypatch.setattr(Cards, "file", file_only_roots)
+    monkeypatch.setattr(jobs, "TRIES_TO_CLOSE", 1)
+    lead = desk.agent(call("delegate", agent="aide", task="canary"), subagents=[desk.agent(say("Never."), name="aide")])
+    session = stage.start(lead)
+    assert desk.begun.wait(stage.patience)
+    stage.run(stage.sessions.stop(session.id))
+    session.result()
+    assert len(elsewhere(stage, lambda there: there.erase(session.id, by="test")).sessions) == 2
+    assert b"canary" not in stored_bytes(stage)

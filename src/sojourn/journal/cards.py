@@ -103,8 +103,16 @@ class Cards:
     async def file(self, card: Card) -> None:
         """Add a new session's card. A late repeat changes nothing."""
         if card.source:
-            await self._store.create(f"offshoots/{card.source.run}/{card.journal.run}", card.journal.encode())
+            await self.link(card.source, card.journal)
         await self._store.create(_key(card.journal), card.encode())
+
+    async def link(self, source: JournalId, offshoot: JournalId) -> None:
+        await self._store.create(f"offshoots/{source.run}/{offshoot.run}", offshoot.encode())
+
+    async def linked_from(self, source: JournalId) -> list[JournalId]:
+        """Its offshoots, with a card or without."""
+        keys = await self._store.list(f"offshoots/{source.run}")
+        return list(filter(None, await asyncio.gather(*(read_document(JournalId, self._store, key) for key in keys))))
 
     async def replace(self, card: Card) -> None:
         """Only a tombstone replaces a tombstone."""
@@ -174,9 +182,7 @@ class Cards:
 
     async def started_from(self, journal: JournalId) -> list[Card]:
         """Its own subagents, successor and forks, oldest first."""
-        keys = await self._store.list(f"offshoots/{journal.run}")
-        links = await asyncio.gather(*(read_document(JournalId, self._store, key) for key in keys))
-        return await self._read_all([_key(link) for link in links if link])
+        return await self._read_all([_key(link) for link in await self.linked_from(journal)])
 
     async def successor_of(self, journal: JournalId) -> Card | None:
         return next((card for card in await self.started_from(journal) if card.relation == "handoff"), None)

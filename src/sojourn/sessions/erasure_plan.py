@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import NotFound, Refused
+from sojourn.core.events import Started
 from sojourn.core.inputs import JournalId
 from sojourn.core.wire import Wire
 from sojourn.journal import result_keys, stored
@@ -157,6 +158,7 @@ async def _with_descendants(
     if status and status.state != "closed":
         raise Refused(f"{called} {card.journal.session} is still open ({status.state})")
     children = await children_of(backend.cards, card.journal)
+    children += [child async for child in _unfiled_children(backend, card.journal)]
     if status and status.successor and all(child.relation != "handoff" for child in children):
         with suppress(NotFound):  # No worker has opened it yet, so it has filed no card.
             children.append(await find_card(backend, status.successor))
@@ -167,6 +169,16 @@ async def _with_descendants(
     if card.erased_at:
         note = "Its erasure was cut short." if card.erasing else "Content was written after it was erased."
     return family | {card.journal.run: (card, note)}
+
+
+async def _unfiled_children(backend: Backend, parent: JournalId) -> AsyncIterator[Card]:
+    """Those that ended between their first entry and their card."""
+    for child in await backend.cards.linked_from(parent):
+        first = None if await backend.cards.get(child) else await backend.journal(child).find(0)
+        if first and isinstance(started := first.event, Started) and started.origin and started.origin.kind != "fork":
+            card = Card(journal=child, agent=started.agent, started_at=first.header.at, source=parent)
+            card.owner, card.relation = started.opening.brief.boundary.owner, started.origin.kind
+            yield card
 
 
 async def _add_what_remains(backend: Backend, plan: Erasure, to_erase: Collection[Card], owner: str | None) -> None:
