@@ -9,13 +9,16 @@ from temporalio.client import WorkflowUpdateFailedError
 from temporalio.exceptions import ApplicationError
 
 from sojourn import Approval, Refused, Start, Unavailable, tool
+from sojourn.activities import binding
 from sojourn.core.history import FULL, ROOM
+from sojourn.core.session import jobs
 from sojourn.journal import counts
 from sojourn.runtime import upkeep
 from sojourn.sessions import operations
+from sojourn.store import StoreUnavailable
 from sojourn.testing import call, say
 from sojourn.usage.ledger import Ledger
-from tests.records.support import diagnosis, elsewhere, terminate
+from tests.records.support import diagnosis, elsewhere, entry_files, terminate
 from tests.sessions.support import events, eventually, handle, signal, stored_bytes
 
 LARGE = "canary " * 10_000
@@ -73,6 +76,30 @@ def test_a_session_that_closed_without_its_journal_verifies_and_says_so(stage, d
     assert [result.deleted for result in stage.run(sessions.boundary(session.id)).classes.sensitive] == [True]
     forgotten = elsewhere(stage, lambda sessions: sessions.status(session.id))
     assert forgotten.stop_reason == "time" and "while its journal could not be written" in forgotten.detail
+    assert (forgotten.steps, forgotten.spent.usd) == (2, pytest.approx(desk.model.usd))
+
+
+def test_an_entry_that_a_session_never_heard_of_is_not_taken_for_tampering(stage, desk, monkeypatch):
+    async def lose_the_answer(deployment, writer):
+        if writer.slot.position >= 2:
+            raise StoreUnavailable("The store is down.")
+
+    monkeypatch.setattr(binding, "keep_outline", lose_the_answer)
+    monkeypatch.setattr(jobs, "TRIES_TO_CLOSE", 1)
+    session = stage.start(desk.agent(call("page", number=1), say("Never.")))
+    session.until(lambda status: status.state == "paused")
+    stage.run(stage.sessions.stop(session.id))
+    assert session.result().entries < len(entry_files(stage, session))
+    assert stage.run(stage.sessions.verify(session.id)).ok
+
+
+def test_a_terminated_sessions_compaction_is_found_once_temporal_has_forgotten_it(stage, desk):
+    session = stage.start(desk.agent(say("Done.")), keep_open=True)
+    session.idle()
+    stage.run(stage.sessions.compact(session.id))
+    window = session.until(lambda status: status.compactions).window
+    terminate(stage, session)
+    assert elsewhere(stage, lambda there: there.position_of(session.id, compaction=1)) == window
 
 
 @pytest.fixture

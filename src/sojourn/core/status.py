@@ -18,6 +18,7 @@ FINISHED = ("done", "goal_met")
 """The stop reasons that mean that the work was completed."""
 WAITING = "waiting for a worker"
 CUT_SHORT = "Its workflow was ended by Temporal"
+NO_CLOSE = "Its journal has no close:"
 LISTED_BYTES = 6_000
 """Of requests in an abridged status. Each decision publishes one, so listing them all would be quadratic."""
 
@@ -150,6 +151,11 @@ class Status(Wire):
 
 def was_cut_short(status: Status) -> bool:
     return (status.detail or "").startswith(CUT_SHORT)
+
+
+def has_whole_journal(status: Status) -> bool:
+    """For one that closed. If not, an entry may have been written that it never heard of."""
+    return status.entries > 0 and NO_CLOSE not in (status.detail or "")
 
 
 def stop_reason_for(how: str) -> str:

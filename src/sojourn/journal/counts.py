@@ -1,4 +1,4 @@
-"""The counts of a session that Temporal ended. Its last published status may be several steps behind its journal."""
+"""The counts of a session whose journal has no close. Its last published status may be some steps behind, or gone."""
 
 from sojourn.core.events import Replied, Summarised
 from sojourn.core.limits import Spend
@@ -13,7 +13,7 @@ async def recounted(store: Store, status: Status) -> Status:
     """Until a worker has put them on its card, this reads the whole journal. So it is for those who show them."""
     may_lag = status.state == "closed" and (was_cut_short(status) or not status.entries)
     card = await Cards(store).get(status.journal) if may_lag else None
-    if card is None or card.closed_at or card.erased_at:
+    if card is None or card.close_entry is not None or card.erased_at:
         return status
     return status.model_copy(update=dict(card.counts or await counts_of(store, card)))
 

@@ -8,6 +8,7 @@ from temporalio.client import WorkflowExecutionStatus
 from sojourn.core.audit import Anchor, Fault, StoredEntry, first_fault
 from sojourn.core.entries import Header
 from sojourn.core.marks import Mark
+from sojourn.core.status import has_whole_journal
 from sojourn.core.wire import Wire
 from sojourn.journal import outline, stored
 from sojourn.journal.cards import Card
@@ -100,7 +101,8 @@ def _fault_in_outline(outlined: list[Mark], entries: list[StoredEntry]) -> Fault
 
 async def anchor_in_temporal(run: Run) -> Anchor:
     """The audit head that the workflow last published."""
-    status, final = await status_in(run), run.status == WorkflowExecutionStatus.COMPLETED
+    status = await status_in(run)
+    final = run.status == WorkflowExecutionStatus.COMPLETED and has_whole_journal(status)
     return Anchor(entries=status.entries, head=status.audit_head or status.run, final=final)
 
 

@@ -15,7 +15,7 @@ from sojourn.core.events import Summarised
 from sojourn.core.status import Status
 from sojourn.journal import stored
 from sojourn.journal.cards import Card
-from sojourn.journal.checkpoints import reply_of
+from sojourn.journal.checkpoints import end_of, reply_of
 from sojourn.journal.journal import READ_AHEAD, Journal
 from sojourn.sessions.backend import Backend
 from sojourn.sessions.statuses import journal_of
@@ -123,6 +123,8 @@ class Thread:
         if step is not None or compaction is None:
             raise Refused("Give the number of a step or of a compaction, and not both.")
         number, window = self.status.compactions, self.status.window
+        if self.status.state == "closed":  # If Temporal ended it, only its counts have been brought up to date.
+            window = (await end_of(self.journal, self.status.entries)).origin.window
         while window and 1 <= compaction <= number:
             entry = await self.journal.read(window)
             if isinstance(entry.event, Summarised):

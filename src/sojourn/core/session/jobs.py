@@ -24,6 +24,7 @@ from sojourn.core.history import ROOM
 from sojourn.core.session import pacing
 from sojourn.core.session.actions import Action, Failed, Lane, RunActivity, Wait, nothing
 from sojourn.core.session.state import Job, State
+from sojourn.core.status import NO_CLOSE
 from sojourn.core.wire import Wire
 
 TRIES_TO_OPEN = 30
@@ -124,7 +125,7 @@ def _note_if_journal_is_lost(state: State, job: Job, failed: Failed, last_tries:
     elif (ending := state.closing.ending) and last_tries >= TRIES_TO_CLOSE and not run.broken:
         run.broken = True
         if run.closed_as != ending.reason or run.format_1:
-            ending.detail = f"{ending.detail or ''} Its journal has no close: {failed.detail}".strip()
+            ending.detail = f"{ending.detail or ''} {NO_CLOSE} {failed.detail}".strip()
 
 
 def _give_up(state: State, lane: Lane) -> None:
