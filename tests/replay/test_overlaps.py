@@ -94,6 +94,21 @@ def test_a_subagent_now_runs_out_of_a_limit_that_the_replay_does_know(stage, des
     assert len(desk.ledger) == 9 and "It closes as budget" in replay(session, dearer, recorded=False).detail
 
 
+def test_grants_came_between_a_packet_and_its_subagents_start(stage, desk, replay):
+    def hold(event):
+        if event.kind == "before_tool" and event.tool == "delegate":
+            desk.begun.set()
+            desk.release.wait(stage.patience)
+
+    agent = desk.agent(DELEGATE, DONE, subagents=[desk.agent(CHARGE, REPORT, name="analyst")], hooks=[hold])
+    session = stage.start(agent, grants=[])
+    assert desk.begun.wait(stage.patience)
+    stage.run(stage.sessions.authorize(session.id, [{"tool": "charge"}]))
+    desk.release.set()
+    closed(session, "done")
+    assert desk.ledger == [("charge", 5)] and replay(session, agent, recorded=True).outcome == "same"
+
+
 def test_a_stop_came_after_a_call_whose_key_was_taken(stage, desk, replay):
     job = call(build, key="job")
     session = stage.start(agent := desk.agent(job, together(job, REFUND), tools=[build]))

@@ -14,7 +14,6 @@ CASES = {
     "an approval that lapsed behind a subagent": 269,
     "a new purpose during a reply": 293,
     "an edit whose request expired beside others": 322,
-    "grants between a packet and its subagent's start": 1100,
 }
 
 
