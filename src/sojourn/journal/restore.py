@@ -1,13 +1,13 @@
 """Filling in what the workflow's status leaves out, or holds only a preview of."""
 
 import asyncio
-from collections.abc import Iterable
 
 from sojourn.core.entries import Entry
-from sojourn.core.events import Closed, Decided, Replied, Requested, Started
+from sojourn.core.events import Closed, Replied, Requested, Started
 from sojourn.core.requests import Request
 from sojourn.core.status import CUT_SHORT, Pending, Status
 from sojourn.core.text import ELLIPSIS, clip, to_json
+from sojourn.core.window.view import open_requests
 from sojourn.core.wire import Json
 from sojourn.journal import stored
 from sojourn.journal.cards import Card
@@ -44,20 +44,6 @@ async def status_from_card(store: Store, card: Card) -> Status:
     elif card.stop_reason:
         detail = f"{CUT_SHORT}, which no longer has a record of it."
     return card.as_status(detail)
-
-
-def open_requests(entries: Iterable[Entry]) -> list[Request]:
-    """Those that the entries open and do not decide, in the order in which they opened. `entries` are in order."""
-    requests: dict[str, Request] = {}
-    for entry in entries:
-        if isinstance(entry.event, Requested):
-            requests[entry.event.id] = entry.event.request
-        elif isinstance(decided := entry.event, Decided) and (request := requests.get(decided.request)):
-            if decided.leaves_open:
-                requests[request.id] = request.model_copy(update={"approved_by": decided.approved_by})
-            else:
-                del requests[request.id]
-    return list(requests.values())
 
 
 def as_pending(request: Request, status: Status, facts: Json) -> Pending:

@@ -1,6 +1,6 @@
 """Reading a window: all that follows from its entries."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -193,6 +193,20 @@ class View:
         return replace(transcript, withheld=True)
 
 
+def open_requests(entries: Iterable[Entry]) -> list[Request]:
+    """Those that the entries open and do not decide, in the order in which they opened. `entries` are in order."""
+    requests: dict[str, Request] = {}
+    for entry in entries:
+        if isinstance(entry.event, Requested):
+            requests[entry.event.id] = entry.event.request
+        elif isinstance(decided := entry.event, Decided) and (request := requests.get(decided.request)):
+            if decided.leaves_open:
+                requests[request.id] = request.model_copy(update={"approved_by": decided.approved_by})
+            else:
+                del requests[request.id]
+    return list(requests.values())
+
+
 def effects_in(entries: Sequence[Entry]) -> list[SideEffect]:
     effects: list[SideEffect] = []
     inputs: dict[str, Json] = {}
@@ -245,9 +259,7 @@ def _effects_under_way(view: View, halted: bool) -> list[SideEffect]:
     tools |= {lost.tool for lost in view.in_step(Interrupted) if lost.gate and lost.tool in view.boundary.rules.tools}
     acting = [call for call in calls if call["name"] in tools]
     if halted:  # Calls take effect in order, so one that never got its approval has held back all after it.
-        unapproved = _awaiting_first_approval(view) - {
-            call["id"] for call in calls if call["name"] in _dispatching(view)
-        }
+        unapproved = _awaiting_first_approval(view)
         acting = list(takewhile(lambda call: call["id"] not in unapproved, acting))
     made = {launch.call for launch in view.in_step(Launched)}
     inputs = {call["id"]: call["input"] for call in acting}
@@ -261,9 +273,9 @@ def _effects_under_way(view: View, halted: bool) -> list[SideEffect]:
 
 
 def _awaiting_first_approval(view: View) -> set[str | None]:
-    """The calls with a request that is open, and no attempt."""
-    closed = {decided.request for decided in view.in_step(Decided) if not decided.leaves_open}
-    asking = {each.call for each in view.in_step(Requested) if each.about == "tool" and each.id not in closed}
+    """The calls with a request that is open, and no attempt. Later calls can pass a delegation or a handoff."""
+    passable = _dispatching(view)
+    asking = {each.call for each in open_requests(view.step) if each.kind == "tool" and each.tool not in passable}
     return asking - {lost.call for lost in view.in_step(Interrupted)}
 
 
