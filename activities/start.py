@@ -61,9 +61,7 @@ async def open_session(deployment: Deployment, writer: SlotWriter, task: OpenTas
         entry = await writer.fill(start)  # Another try has won meanwhile, and deleted the upload.
     started = entry.event
     assert isinstance(started, Started)
-    boundary, origin = started.opening.brief.boundary, started.origin
-    card = Card(journal=task.slot.journal, agent=agent.name, owner=boundary.owner, started_at=task.started_at)
-    card.relation, card.source = (origin.kind, origin.journal) if origin else (None, None)
+    boundary, card = started.opening.brief.boundary, Card.of(task.slot.journal, started, task.started_at)
     card.batch = given.batch.id if given.batch else None
     card.task_queue = activity.info().task_queue if activity.in_activity() else None
     await Cards(store).file(card)

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from datetime import datetime
+from typing import Self
 
 from pydantic import Field
 
 from sojourn.core.audit import Anchor
 from sojourn.core.entries import Unreadable
+from sojourn.core.events import Started
 from sojourn.core.inputs import JournalId
 from sojourn.core.limits import Spend
 from sojourn.core.status import Status
@@ -56,6 +58,14 @@ class Card(Wire):
     """The audit chain's last value, once Temporal's copy has been erased."""
     counts: Counts | None = Field(default=None, alias="tally")
     """Kept once it has been erased, or ended by Temporal."""
+
+    @classmethod
+    def of(cls, journal: JournalId, started: Started, at: datetime) -> Self:
+        """As far as its first entry tells."""
+        card = cls(journal=journal, agent=started.agent, owner=started.opening.brief.boundary.owner, started_at=at)
+        if started.origin:
+            card.relation, card.source = started.origin.kind, started.origin.journal
+        return card
 
     @property
     def entries(self) -> int:

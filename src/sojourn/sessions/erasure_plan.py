@@ -1,5 +1,6 @@
 """Choosing the sessions to erase. Nothing here changes anything."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -14,7 +15,6 @@ from sojourn.journal.cards import Card
 from sojourn.memory import Memories, Scope
 from sojourn.sessions.backend import Backend
 from sojourn.sessions.dates import cutoff
-from sojourn.sessions.family import children_of
 from sojourn.sessions.index import all_pages, search
 from sojourn.sessions.runs import Runs
 from sojourn.sessions.statuses import find_card, placeholder_card, status_of
@@ -157,8 +157,7 @@ async def _with_descendants(
         status = await status_of(backend, card)
     if status and status.state != "closed":
         raise Refused(f"{called} {card.journal.session} is still open ({status.state})")
-    children = await children_of(backend.cards, card.journal)
-    children += [child async for child in _unfiled_children(backend, card.journal)]
+    children = await _children(backend, card.journal)
     if status and status.successor and all(child.relation != "handoff" for child in children):
         with suppress(NotFound):  # No worker has opened it yet, so it has filed no card.
             children.append(await find_card(backend, status.successor))
@@ -171,14 +170,17 @@ async def _with_descendants(
     return family | {card.journal.run: (card, note)}
 
 
-async def _unfiled_children(backend: Backend, parent: JournalId) -> AsyncIterator[Card]:
-    """Those that ended between their first entry and their card."""
-    for child in await backend.cards.linked_from(parent):
-        first = None if await backend.cards.get(child) else await backend.journal(child).find(0)
-        if first and isinstance(started := first.event, Started) and started.origin and started.origin.kind != "fork":
-            card = Card(journal=child, agent=started.agent, started_at=first.header.at, source=parent)
-            card.owner, card.relation = started.opening.brief.boundary.owner, started.origin.kind
-            yield card
+async def _children(backend: Backend, parent: JournalId) -> list[Card]:
+    """Oldest first, with those that ended between their first entry and their card."""
+
+    async def card_of(child: JournalId) -> Card | None:
+        if card := await backend.cards.get(child):
+            return card
+        first = await backend.journal(child).find(0)
+        return Card.of(child, first.event, first.header.at) if first and isinstance(first.event, Started) else None
+
+    found = await asyncio.gather(*map(card_of, await backend.cards.linked_from(parent)))
+    return sorted((card for card in found if card and card.relation != "fork"), key=lambda card: card.started_at)
 
 
 async def _add_what_remains(backend: Backend, plan: Erasure, to_erase: Collection[Card], owner: str | None) -> None:
