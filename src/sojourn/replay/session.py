@@ -114,8 +114,7 @@ class Replay:
         if state.retry.not_before and not self._deployment.setting.recorded:
             await asyncio.sleep((state.retry.not_before - lanes.time).total_seconds())
             lanes.advance(state.retry.not_before)
-        elif not await self._people.decide(by=lanes.next_timer):
-            timer = lanes.next_timer
+        elif not await self._people.decide(by=(timer := lanes.next_timer)):
             if not timer or (not source.status and (state.work.idle_since or timer > source.entries[-1].header.at)):
                 raise source.lacks("a decision")
             lanes.advance(timer)

@@ -188,8 +188,14 @@ class Source:
     def unknown_limits(self, at: int = 1) -> set[str]:
         """At that position. Only the close records those of the start, and by then any may have been set anew."""
         is_recorded = self.status and self.status.limits
-        unknown = _limits_set_in(self.entries[1:]) if is_recorded else UNLIMITED.model_fields_set
-        return unknown - _limits_set_in(self.entries[1:at])
+        unknown = set(self._limits_first_set) if is_recorded else UNLIMITED.model_fields_set
+        return unknown - {name for name, position in self._limits_first_set.items() if position < at}
+
+    @cached_property
+    def _limits_first_set(self) -> dict[str, int]:
+        """By name, the position of the first operation that set it."""
+        given = ((entry.position, getattr(entry.event, "limits", None)) for entry in reversed(self.entries[1:]))
+        return {name: at for at, limits in given if limits for name in limits.model_fields_set - {"on_limit"}}
 
     def events(self, step: int, kind: type[Kind]) -> list[Kind]:
         return [entry.event for entry in self.steps[step] if isinstance(entry.event, kind)]
@@ -294,11 +300,6 @@ class Source:
             assert origin is not None
             made = max(at for at, call in dispatched.items() if at < origin.entries and call.id == origin.call)
             dispatched[made].child, dispatched[made].inherited = card, origin.entries
-
-
-def _limits_set_in(entries: list[Entry]) -> set[str]:
-    given = (getattr(entry.event, "limits", None) for entry in entries)
-    return {name for limits in given if limits for name in limits.model_fields_set - {"on_limit"}}
 
 
 def _is_handoff(block: Json) -> bool:
