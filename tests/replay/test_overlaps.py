@@ -137,3 +137,14 @@ def test_a_subagent_ran_out_of_its_share_of_a_limit_that_the_replay_does_not_kno
         session.answer("No more.")
         closed(session, "done")
     assert 0 < len(desk.ledger) < 9 and replay(session, agent, recorded=is_recorded).outcome == "same"
+
+
+def test_a_limit_was_lowered_and_raised_again_around_an_approval(stage, desk, replay):
+    session = stage.start(agent := desk.agent(REFUND, DONE, limits=Limits(on_limit="ask")))
+    (approval,) = session.pending()
+    stage.run(stage.sessions.set_limits(session.id, {"time": "0.001s"}))
+    session.pending(2)
+    session.approve(approval, by="finance")
+    stage.run(stage.sessions.set_limits(session.id, {"time": "1h"}))
+    closed(session, "done")
+    assert desk.ledger == [("A", 500)] and replay(session, agent, recorded=True).outcome == "same"
