@@ -40,6 +40,10 @@ _AWS_REMEDIES = _REMEDIES | dict.fromkeys(
     (401, 403),
     "Check the workers' AWS credentials and their access to the model (a changed credentials file needs a restart)",
 )
+_GOOGLE_REMEDIES = _REMEDIES | {
+    **dict.fromkeys((401, 403), "Check the workers' Google credentials and their access to the model"),
+    404: "Check the model's name and the client's region",
+}
 _AWS_PASSING = ("ModelErrorException", "ServiceQuotaExceededException")
 """Worth another try, although their statuses, 424 and 400, don't say so."""
 _PASSING = (408, 409, 425, 429, 499)
@@ -56,7 +60,9 @@ _FETCHING_CREDENTIALS = {"_prepare_options", "_prepare_request", "async_auth_flo
 _TOO_LONG = re.compile(r"(prompt|input) is too long(?:: \d+ tokens > (\d+))?|exceeds? (the )?context", re.I)
 _TOO_LARGE = re.compile(r"at 'body' failed to satisfy constraint: Member must have length less than")
 _OUT_OF_MONEY = re.compile(r"usage limit|spend limit|credit balance", re.I)
-_BAD_MODEL = re.compile(r"model identifier is invalid|on-demand throughput", re.I)
+_BAD_MODEL = re.compile(
+    r"model identifier is invalid|on-demand throughput|not servable in|to use Publisher Model", re.I
+)
 _BAD_THINKING = re.compile(r"`(redacted_)?thinking` block", re.I)
 _NEEDS_CONTAINER = re.compile(r"container(_id)?\W* is required", re.I)
 _BAD_FILE = re.compile(r"\b(images?|pdf|document)\b", re.I)
@@ -168,8 +174,16 @@ def _is_passing(error: BaseException) -> bool:
 
 
 def _said(error: anthropic.APIStatusError) -> str:
-    aws_message = isinstance(error.body, dict) and (error.body.get("message") or error.body.get("Message"))
-    return str(error.api_message or aws_message or error.message).rstrip(".")
+    match error.body:
+        case {"message": said} | {"Message": said} | [{"error": {"message": said}}] if said:  # AWS's, and Google's.
+            return str(error.api_message or said).rstrip(".")
+    return str(error.api_message or error.message).rstrip(".")
+
+
+def _remedies(error: anthropic.APIStatusError) -> dict[int, str]:
+    if "/publishers/anthropic/" in error.request.url.path:
+        return _GOOGLE_REMEDIES
+    return _AWS_REMEDIES if "x-amzn-requestid" in error.response.headers else _REMEDIES
 
 
 def _is_out_of_money(error: anthropic.APIStatusError) -> bool:
@@ -178,8 +192,7 @@ def _is_out_of_money(error: anthropic.APIStatusError) -> bool:
 
 
 def _classify_status(error: anthropic.APIStatusError) -> ModelFailure:
-    status, headers, said = status_of(error), error.response.headers, _said(error)
-    remedies = _AWS_REMEDIES if "x-amzn-requestid" in headers else _REMEDIES
+    status, headers, said, remedies = status_of(error), error.response.headers, _said(error), _remedies(error)
 
     def failure(cause: Cause, remedy: str = "") -> ModelFailure:
         then = f" {remedy}, then resume the session." if remedy else ""

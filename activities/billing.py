@@ -1,7 +1,10 @@
 """What requests to a model cost, given where, how fast and by which models they are served."""
 
 import logging
+from dataclasses import replace
 from functools import cache
+
+import anthropic
 
 from sojourn.agent.models import Model, facts_of, fast_factor, on_bedrock, plain_name
 from sojourn.core.limits import Spend
@@ -11,11 +14,16 @@ from sojourn.core.wire import Json
 logger = logging.getLogger("sojourn.session")
 
 
-IN_THE_US = 1.1
+IN_ONE_REGION = 1.1
 DEAREST_FAST = 6
 """No fast mode in the price list costs more times the standard price. It bounds one that is not listed."""
 DEAREST = Price(input=15, output=75)
 """No model in the price list costs more. It bounds one that is not listed."""
+
+
+def through(client: anthropic.AsyncAnthropic, model: Model) -> Model:
+    is_regional = isinstance(client, anthropic.AsyncAnthropicVertex) and client.region != "global"
+    return replace(model, is_regional=True) if is_regional else model
 
 
 def spend_of(asked: Model, usage: Json) -> Spend:
@@ -42,9 +50,9 @@ def _price(asked: Model, model: str | None, served: Json, worst: bool) -> Price:
     own = model is None or plain_name(model) == plain_name(asked.name)
     usual = asked.price or FREE
     price = usual if own else _listed(model) or (DEAREST if worst else usual)
-    times = IN_THE_US if served.get("inference_geo") == "us" else 1
-    # A team's own price is the one for the speed that it asks for.
-    if served.get("speed") == "fast" and not (own and asked.given_price):
+    is_listed = not (own and asked.given_price)  # A team's own is for the client and the speed that it chose.
+    times = IN_ONE_REGION if served.get("inference_geo") == "us" or (asked.is_regional and is_listed) else 1
+    if served.get("speed") == "fast" and is_listed:
         times *= _listed_fast(model or asked.name) or (DEAREST_FAST if worst else 1)
     return total(price, times=times)
 

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anthropic
 
@@ -28,7 +28,7 @@ from sojourn.core.wire import Json
 
 from . import quotas, telemetry
 from .api_errors import blaming_container, classify, was_never_served
-from .billing import spend_of, worst_price
+from .billing import spend_of, through, worst_price
 from .deployment import Deployment
 from .fallback import Choice, choose
 from .slots import DECLINED, SEALED, SlotWriter
@@ -113,6 +113,7 @@ async def ask_model(
     if task.allowance.usd is not None and not task.seal and (unpriced := agent.cannot_keep("the dollar limit")):
         return failed(task, "fault", f"{unpriced}, or lift the limit.")  # It had one before a deploy.
     choice = choose(agent, task, view)
+    choice = replace(choice, model=through(deployment.client(agent, choice.model), choice.model))
     model, tokens = choice.model, prompt.most_tokens
     if prompt.is_window and plain_name(view.measured_by or agent.models[0].name) != plain_name(model.name):
         tokens += view.recount_tokens

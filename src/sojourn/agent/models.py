@@ -52,6 +52,8 @@ class Model:
     fields: Json
     """Of a request, besides those that Sojourn sets."""
     max_tokens: int
+    is_regional: bool = False
+    """Whether its client sends it to one region of a cloud, which the model's name and the reply do not show."""
 
     @property
     def price(self) -> Price | None:
