@@ -10,13 +10,16 @@ from temporalio.client import Client
 from temporalio.converter import DataConverter, PayloadCodec, WithSerializationContext
 from temporalio.exceptions import ApplicationError
 
-from sojourn import Sessions, SojournError
+from sojourn import AppError, Cron, Sessions, SojournError, Sqs, Start, TriggerEvent, Unavailable
 from sojourn.agent.app import App
 from sojourn.runtime.connection import data_converter
 from sojourn.runtime.worker import working
 from sojourn.sessions.backend import converter_for, describe, message_of
 from sojourn.testing import Fault, say
 from sojourn.testing.stage import Stage
+from sojourn.triggers.dispatch import dispatch
+from sojourn.triggers.schedules import Schedules
+from sojourn.web.errors import status_of
 from tests.sessions.test_plugin import Deflate
 from tests.upgrades.scenarios.props import DONE, REFUND
 
@@ -54,7 +57,7 @@ async def test_the_codec_covers_the_history_and_a_reader_without_it_is_told(addr
     with pytest.raises(SojournError, match=r"encoded as 'binary/zlib'.*Set SOJOURN_CODEC"):
         await Sessions(await Client.connect(address)).status(session)
     monkeypatch.setattr(Deflate, "decode", AsyncMock(side_effect=ValueError))
-    with pytest.raises(SojournError, match=r"cannot decode.*ValueError.*Check SOJOURN_CODEC and its key"):
+    with pytest.raises(SojournError, match=r"cannot encode or decode.*ValueError.*Check SOJOURN_CODEC and its key"):
         await sessions.status(session)
 
 
@@ -78,6 +81,34 @@ def test_a_codec_is_told_whose_history_is_read(sojourn_portal, sojourn_client, d
         assert session.result().finished
         stage.run(stage.sessions.erase(session.id, by="test"))
         assert stage.run(describe(client, session.id)) is None
+
+
+@pytest.mark.parametrize("method", ["encode", "decode"])
+def test_a_failing_codec_is_an_outage_and_not_the_senders_fault(
+    sojourn_portal, sojourn_client, desk, tmp_path, monkeypatch, method
+):
+    client = Client(**sojourn_client.config() | {"data_converter": converter})
+    with Stage(sojourn_portal, client, tmp_path) as stage:
+        session = stage.start(desk.agent(REFUND, DONE))
+        [request] = session.pending()
+        start, event = Start("Go.", id=session.id, if_running="send"), TriggerEvent("1", "{}", {})
+        trigger = Sqs("orders", start, "https://sqs.invalid/1/orders")
+        with monkeypatch.context() as patch:
+            stage.stop_worker()
+            patch.setattr(Deflate, method, AsyncMock(side_effect=ConnectionError))
+            with pytest.raises(Unavailable, match=r"codec cannot.*ConnectionError"):
+                stage.run(dispatch(stage.sessions, "desk", trigger, event))
+            with pytest.raises(SojournError, match=r"codec cannot.*ConnectionError") as raised:
+                stage.run(stage.sessions.approve(session.id, request.id, by="finance"))
+        assert status_of(raised.value) == 503
+        assert stage.run(dispatch(stage.sessions, "desk", trigger, event)).outcome == "sent"
+
+
+async def test_a_schedule_is_refused_if_its_firings_could_not_be_decoded(address, desk, tmp_path):
+    client = await Client.connect(address, data_converter=data_converter(f"{__name__}:KeyedById"))
+    schedules = Schedules(Sessions(client, store=tmp_path, task_queue=tmp_path.name))
+    with pytest.raises(AppError, match="trigger 'digest': the codec could not decode its firings"):
+        await schedules.reconcile(App([desk.agent(DONE, triggers=[Cron("digest", "@yearly", Start("Go."))])]))
 
 
 def test_a_whole_converter_is_used_as_it_is():

@@ -1,5 +1,6 @@
 """Where sessions are kept, and asking Temporal about one, with its errors in Sojourn's words."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -25,7 +26,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from sojourn.agent.start import session_id
 from sojourn.core import contracts
 from sojourn.core.batches import BATCH_TYPE
-from sojourn.core.errors import NotFound, Refused, Unavailable
+from sojourn.core.errors import NotFound, Refused, SojournError, Unavailable
 from sojourn.core.inputs import WORKFLOW_TYPE, JournalId
 from sojourn.core.status import Status
 from sojourn.core.text import line
@@ -70,6 +71,16 @@ def temporal_errors(session: str | None = None, *, starting: str | None = None) 
             raise Refused(f"Temporal refused the request: {said}") from None
         how = f" with the id {starting}, since it may have started" if starting else ""
         raise Unavailable(f"A request to Temporal failed: {said}. Check Temporal, and try again{how}.") from None
+    except Exception as error:  # A codec's own, such as InvalidTag, names neither the setting nor the remedy.
+        if isinstance(error, SojournError) or not _is_from_converter(error):
+            raise
+        cause = f"The codec cannot encode or decode a session's data ({type(error).__name__})."
+        raise SojournError(f"{cause} Check SOJOURN_CODEC and its key.") from error
+
+
+def _is_from_converter(error: Exception) -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(module.startswith("temporalio.converter") for module in modules)
 
 
 def handle(client: Client, session: str) -> WorkflowHandle[None, RawValue]:
@@ -92,7 +103,7 @@ async def describe(client: Client, session: str) -> Run | None:
 
 async def query(client: Client, workflow: str, name: str) -> RawValue | None:
     """None if no worker answers."""
-    with suppress(RPCError, WorkflowQueryFailedError, WorkflowQueryRejectedError):
+    with temporal_errors(), suppress(RPCError, WorkflowQueryFailedError, WorkflowQueryRejectedError):
         answer: RawValue = await handle(client, workflow).query(name, result_type=RawValue, rpc_timeout=QUERY_TIMEOUT)
         return answer
     return None

@@ -51,7 +51,8 @@ async def signals_since(client: Client, run: Run) -> list[HeldSignal]:
     for event in reversed(await _unhandled_events(client, run)):
         signalled = event.workflow_execution_signaled_event_attributes
         if (kind := _PAYLOADS.get(signalled.signal_name)) and len(payloads := signalled.input.payloads) <= 1:
-            with suppress(Refused, RuntimeError, KeyError):  # The session ignores one that cannot be read.
+            # The session ignores one that cannot be read.
+            with temporal_errors(), suppress(Refused, RuntimeError, KeyError):
                 given = next(iter(await converter_for(client, run.id).decode(payloads)), None)
                 payload = parse(kind, {} if given is None else given)
                 signals.append(HeldSignal(payload, event.event_time.ToDatetime(UTC)))

@@ -8,7 +8,7 @@ from temporalio.common import RawValue
 
 from sojourn.core import contracts, visibility
 from sojourn.core.entries import Unreadable
-from sojourn.core.errors import NotFound, SessionBusy, SojournError
+from sojourn.core.errors import NotFound, SessionBusy
 from sojourn.core.held import Forecast
 from sojourn.core.status import CUT_SHORT, Pending, Status, cut_short, stop_reason_for
 from sojourn.core.text import clean, line
@@ -16,7 +16,7 @@ from sojourn.journal.cards import Card
 from sojourn.journal.journal import Journal
 from sojourn.journal.restore import restore_requests, restore_unlisted, status_from_card
 from sojourn.sessions import held
-from sojourn.sessions.backend import Backend, Run, close_event, describe, message_of, no_such_session
+from sojourn.sessions.backend import Backend, Run, close_event, describe, message_of, no_such_session, temporal_errors
 from sojourn.sessions.runs import Runs
 
 _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
@@ -81,7 +81,9 @@ async def status_in(run: WorkflowExecution, client: Client | None = None) -> Sta
 
     With a client, Temporal is also asked why it ended the run. That is one more request, so a list does without.
     """
-    if memo := await _memo_of(run):
+    with temporal_errors():
+        memo = await run.memo_value(visibility.MEMO, None, type_hint=RawValue)
+    if memo:
         status = contracts.unpack_status(memo)
     else:
         attributes = run.typed_search_attributes
@@ -107,14 +109,6 @@ async def status_in(run: WorkflowExecution, client: Client | None = None) -> Sta
         reason = f" ({line(clean(why), 500).removesuffix('.')})" if why else ""
         return cut_short(status, stop_reason_for(run.status.name), f"{CUT_SHORT}: {how}{reason}.")
     return status
-
-
-async def _memo_of(run: WorkflowExecution) -> RawValue | None:
-    try:
-        return await run.memo_value(visibility.MEMO, None, type_hint=RawValue)
-    except Exception as error:  # A codec's own, such as InvalidTag, names neither the setting nor the remedy.
-        cause = f"The codec cannot decode a session's data ({type(error).__name__})."
-        raise SojournError(f"{cause} Check SOJOURN_CODEC and its key.") from error
 
 
 async def journal_of(backend: Backend, status: Status) -> Journal:

@@ -35,7 +35,7 @@ from sojourn.core.errors import AppError, NotFound, Refused
 from sojourn.core.inputs import WORKFLOW_TYPE
 from sojourn.core.text import clip, fingerprint, label
 from sojourn.runtime.attributes import register_search_attributes
-from sojourn.sessions.backend import temporal_errors
+from sojourn.sessions.backend import converter_for, temporal_errors
 from sojourn.sessions.client import Sessions
 
 logger = logging.getLogger("sojourn.triggers")
@@ -74,6 +74,7 @@ class Schedules:
             await register_search_attributes(self._client)
         for agent, cron in declared.values():
             try:
+                await self._check_codec(self._id_for(cron))
                 await self._put(cron.name, self._schedule_for(agent, cron))
             except Refused as problem:
                 raise AppError(f"trigger {cron.name!r}: {problem}") from None
@@ -119,6 +120,23 @@ class Schedules:
         with self._errors(name):
             await self._handle(name).unpause(note=f"Resumed by {by}.")
 
+    def _id_for(self, cron: Cron) -> str:
+        """Temporal adds the time. Session ids are shared by the namespace, and another queue may use the name."""
+        return f"{cron.name}-{fingerprint(self._task_queue, length=6)}"
+
+    async def _check_codec(self, id: str) -> None:
+        """A schedule's input is encoded once, for its own id, and decoded for each firing's."""
+        with temporal_errors():
+            payloads = await converter_for(self._client, id).encode([id])
+            await converter_for(self._client, id).decode(payloads)
+        try:
+            await converter_for(self._client, f"{id}-2000-01-01T00:00:00Z").decode(payloads)
+        except Exception as error:
+            raise Refused(
+                f"the codec could not decode its firings ({type(error).__name__}), since Temporal adds the time to "
+                "their workflow ids; have the codec name its key in the payload"
+            ) from None
+
     def _schedule_for(self, agent: str, cron: Cron) -> Schedule:
         start = Start("to come") if callable(cron.start) else cron.start
         given = start.as_input(agent, {"message": start.message, "by": cron.actor})
@@ -126,8 +144,7 @@ class Schedules:
         action = ScheduleActionStartWorkflow(
             BATCH_TYPE if firing else WORKFLOW_TYPE,
             contracts.pack(firing or given),
-            # Temporal adds the time. Session ids are shared by the namespace, and another queue may use the name.
-            id=f"{cron.name}-{fingerprint(self._task_queue, length=6)}",
+            id=self._id_for(cron),
             task_queue=self._task_queue,
             typed_search_attributes=visibility.first_attributes(given),
             priority=visibility.fair_share(given.owner),

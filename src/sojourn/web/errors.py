@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from sojourn.agent.uploads import BadFiles
 from sojourn.core.entries import Unreadable
-from sojourn.core.errors import NotFound, Refused, SojournError, Unavailable
+from sojourn.core.errors import AppError, NotFound, Refused, SojournError, Unavailable
 from sojourn.sessions.starts import AlreadyStarted
 from sojourn.web.identity import Identity
 
@@ -32,14 +32,15 @@ _STATUSES = {
     NotFound: 404,
     Invalid: 422,
     BadFiles: 422,
+    AppError: 422,
     Refused: 409,
     Unreadable: 410,
-    Unavailable: 503,
+    SojournError: 503,
 }
 
 
 def status_of(problem: SojournError) -> int:
-    return next((status for kind, status in _STATUSES.items() if isinstance(problem, kind)), 422)
+    return next(status for kind, status in _STATUSES.items() if isinstance(problem, kind))
 
 
 def told(identity: Identity | None, problem: SojournError) -> str:
