@@ -42,6 +42,8 @@ class Message(Wire):
     by: str | None = None
     content: Content
     had_files: bool | None = None
+    is_restored: bool | None = None
+    """Whether it is unread only because the session went back to before the model read it."""
 
 
 class SideEffect(Wire):

@@ -86,12 +86,17 @@ def gone_back(
 
 
 def take_unread(brief: Brief, now: View) -> list[Part]:
-    """Add to a brief that has gone back the messages that the model has yet to read, unless it already has them."""
-    had = {said.id for said in brief.unanswered}
-    unread = [said for said in now.brief.unread if said.id not in had]
-    brief.unanswered, brief.unseen = [*brief.unanswered, *unread], brief.unseen + len(unread)
+    """Add to a brief that has gone back the messages that the model has never read, unless it already has them."""
+    never_read = {said.id: said for said in now.brief.unread if not said.is_restored}
+    had = [said if never_read.pop(said.id, None) else _restored(said) for said in brief.unanswered]
+    unread = list(never_read.values())
+    brief.unanswered, brief.unseen = [*had, *unread], brief.unseen + len(unread)
     brief.await_inputs(each for said in unread for each in said.content.inputs or ())
     return [(prompts.message(said, brief.boundary.rules), said.content) for said in unread]
+
+
+def _restored(said: Message) -> Message:
+    return said.model_copy(update={"is_restored": True})
 
 
 def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Json] | None = None) -> Opening:
