@@ -24,6 +24,7 @@ from sojourn.journal.cards import Card, Cards
 from sojourn.journal.checkpoints import Past, at_checkpoint, before_step
 from sojourn.journal.descendants import Descendants, descendants_of
 from sojourn.journal.journal import Journal
+from sojourn.journal.sources import task_kept_apart
 from sojourn.journal.threads import Threads
 from sojourn.store import Store
 
@@ -113,7 +114,7 @@ async def _started(
     said, upload = ("", None) if duplicate else (given.message, given.upload)
     content, sent = await read_message(store, redactor, said, upload, to_workspace=bool(agent.workspace))
     check_fit(agent.workspace, sent)
-    unanswered: list[Content] = []
+    unanswered: list[Message] = []
     authorized: list[Authorized] = []
     if given.event:
         origin, unanswered, authorized = await Threads(store).end_before(task.slot.journal, agent.name, given.owner)
@@ -128,7 +129,8 @@ async def _started(
             later.boundary = change.applied_to(later.boundary or source.boundary)
         unanswered = [*later.unanswered, *unanswered] if given.event else []
     name = "task" if packet or not origin else f"message-{task.slot.journal.run[-8:]}"
-    message = Message(id=name, by=given.by, content=await fitted_message(writer, _joined(*unanswered, content), agent))
+    joined = _joined(unanswered, content, given.by)
+    message = Message(id=name, by=given.by, content=await fitted_message(writer, joined, agent))
     copied = then = None
     if origin and source and packet:
         brief, parts = first_briefs.from_packet(redactor, session, agent, origin, source, packet, message)
@@ -136,7 +138,10 @@ async def _started(
         own = message if message.content != Content() else None
         then = await _past(store, origin, source)
         brief, parts = first_briefs.from_checkpoint(redactor, session, agent, origin, source, then, own, later)
-        copied = None if origin.clean else openings.copied(then.view, brief, parts)
+        if not origin.clean:
+            copied = openings.copied(then.view, brief, parts)
+        elif kept := await task_kept_apart(Journal(store, origin.journal), source):
+            brief.task, brief.sources = kept.task, [kept.source]
     else:
         brief, parts = first_briefs.from_input(redactor, task, agent, message), []
     patience = STOPPED_SECONDS if task.seal else None
@@ -144,7 +149,7 @@ async def _started(
         opening = copied or await asyncio.wait_for(_fresh(deployment, store, brief, parts), patience)
     except TimeoutError:
         raise NotReady("Its instructions or its tools did not come in time.") from None
-    inputs = [each for said in unanswered for each in said.inputs or ()]
+    inputs = [each for said in unanswered for each in said.content.inputs or ()]
     waiting = then.view.workspace.inputs if then and then.view.workspace else []
     if not agent.workspace and (lost := [*waiting, *inputs]):
         opening = openings.with_notice(opening, prompts.inputs_lost(each.name for each in lost))
@@ -208,9 +213,10 @@ async def _shared(journal: Journal, started: Started, copied_from: View) -> Star
     return started
 
 
-def _joined(*parts: Content) -> Content:
-    files = [file for part in parts for file in part.files or ()]
-    return Content(text="\n\n".join(part.text for part in parts if part.text), files=files or None)
+def _joined(unanswered: list[Message], own: Content, by: str | None) -> Content:
+    texts = [said.content.text if said.by == by else prompts.quoted(said) for said in unanswered]
+    files = [file for part in (*(said.content for said in unanswered), own) for file in part.files or ()]
+    return Content(text="\n\n".join(filter(None, [*texts, own.text])), files=files or None)
 
 
 def limits_for(task: OpenTask, agent: Agent) -> Limits:

@@ -2,8 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
-from contextlib import suppress
 from itertools import islice
 from typing import Annotated
 
@@ -12,14 +10,11 @@ from pydantic import Field
 from sojourn.agent.exceptions import ToolError
 from sojourn.core.boundary import Classification
 from sojourn.core.brief import Content
-from sojourn.core.entries import Unreadable
 from sojourn.core.sieve import folded
 from sojourn.core.text import head, to_json
 from sojourn.core.window.messages import FILE_ID, file_id
-from sojourn.journal import outline
-from sojourn.journal.items import Item, item_in
-from sojourn.journal.journal import Journal
-from sojourn.journal.sources import sources_of
+from sojourn.journal.items import Item
+from sojourn.journal.search import items_of
 
 from . import BuiltInContext, Outcome, built_in
 
@@ -30,32 +25,8 @@ MATCHES_IN_AN_ITEM = 3
 SLICE_CHARACTERS, OVERLAP_CHARACTERS = 200_000, 5_000
 
 
-async def _items(context: BuiltInContext, words: list[str]) -> AsyncIterator[Item]:
-    """Newest first, on into the journals that the session was forked from, unless they have been erased.
-
-    It may leave out any that lack one of the words, in their text or as their id.
-    """
-    journal, window = context.journal, context.view.entries
-    for entry in reversed(window):
-        if item := item_in(entry, journal):
-            yield item
-    async for item in _backwards(journal, window[0].position, words):
-        yield item
-    async for source in sources_of(journal.store, context.view):
-        with suppress(Unreadable):
-            async for item in _backwards(Journal(journal.store, source.journal), source.entries, words):
-                yield item
-
-
-async def _backwards(journal: Journal, stop: int, words: list[str]) -> AsyncIterator[Item]:
-    positions = (await outline.candidates(journal, stop, words))[::-1]
-    async for entry in journal.written(positions):
-        if item := item_in(entry, journal):
-            yield item
-
-
 async def find(context: BuiltInContext, call_id: str) -> tuple[Item, Content]:
-    async for item in _items(context, call_id.split()):
+    async for item in items_of(context.journal, context.view, call_id.split()):
         if item.id == call_id:
             if (content := await item.load()) is None:
                 raise ToolError(f"The result of {call_id} was temporary and has been deleted.")
@@ -87,7 +58,7 @@ async def recall(context: BuiltInContext, query: Annotated[str, Field(pattern=r"
     words = query.strip().strip('"').split() or [query.strip()]
     exact: list[tuple[Item, str]] = []
     loose: list[tuple[Item, str]] = []
-    async for item in _items(context, words):
+    async for item in items_of(context.journal, context.view, words):
         if item.classification == "sensitive" or item.about in ("recall", "read_result"):
             continue
         matches, scattered = await search(content.text if (content := await item.load()) else "", words)

@@ -26,6 +26,13 @@ def deliver(virtual, text, **options):
     return session
 
 
+def with_a_picture(virtual, text):
+    Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
+    upload = inline_or_upload(text, [File(picture.getvalue(), "image/png")])
+    virtual.run(virtual.store.create(key := f"uploads/{32 * 'a'}", upload.encode()))
+    return key
+
+
 def said_last(prompt):
     return "".join(block.get("text", "") for block in prompt.body["messages"][-1]["content"])
 
@@ -165,9 +172,7 @@ def test_a_thread_takes_the_deployed_goal_and_its_judge_sees_the_request(virtual
 @pytest.mark.parametrize("how", ["thread", "message"])
 def test_a_message_that_brings_on_a_compaction_keeps_its_picture(virtual, desk, how):
     virtual.serve(agent := desk.agent(DONE, window=Window(compact_at=30_000)))
-    Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
-    upload = inline_or_upload("What is this?", [File(picture.getvalue(), "image/png")])
-    virtual.run(virtual.store.create(key := f"uploads/{32 * 'a'}", upload.encode()))
+    key = with_a_picture(virtual, "What is this?")
     if how == "thread":
         deliver(virtual, FILLER * 7)
         deliver(virtual, f"More. {FILLER * 7}")
@@ -243,3 +248,38 @@ def test_a_continuation_lifts_a_notice_to_wrap_up_that_new_limits_did_not(virtua
     session.result()
     deliver(virtual, "Go on.", limits={"steps": 500})
     assert prompts.MORE_ROOM in desk.prompt.rpartition("Wrap up now")[2]
+
+
+@pytest.mark.parametrize("is_compacted", [False, True])
+def test_a_message_that_a_successor_left_keeps_its_sender_and_its_picture(virtual, desk, is_compacted):
+    billing = desk.agent(say("Send a photo."), QUESTION, QUESTION, name="billing")
+    virtual.serve(agent := desk.agent(call("handoff", agent="billing", task="Yours."), DONE, handoffs=[billing]))
+    successor = virtual.session(deliver(virtual, "Hello.", keep_open=True).result().successor)
+    successor.idle()
+    successor.update("message", upload=with_a_picture(virtual, "Here.\nRefund it."), by="customer")
+    successor.pending()
+    if is_compacted:
+        successor.update("compact")
+    successor.answer("Yes.")
+    successor.until(lambda status: status.steps == 3 and status.pending)
+    successor.update("stop")
+    assert successor.result().compactions == is_compacted
+    deliver(virtual, "Any news?", by="manager")
+    quoted = '["customer" sent this earlier, with 1 of the files, and has had no answer:]\n> Here.\n> Refund it.'
+    assert f'<message by="manager">\n{quoted}\n\nAny news?\n' in said_last(prompt := agent.model.prompts[-1])
+    assert len(messages.files_in(prompt.body["messages"])) == 1
+
+
+@pytest.mark.parametrize("checkpoints", [[0, 1], [0, 0, 1], [1, 0, 1, 0]])
+def test_rewinds_back_and_forth_show_a_message_once(virtual, desk, checkpoints):
+    virtual.serve(desk.agent(DONE))
+    deliver(virtual, "Hello.")
+    given = {"agent": "desk", "message": "Refund it.", "event": message_id("desk", "2"), "keep_open": True}
+    virtual.temporal.start("thread", given)
+    (session := virtual.session("thread")).idle()
+    for checkpoint in checkpoints:
+        session.update("rewind", checkpoint=checkpoint)
+        virtual.sleep(1)
+    session.send("Thanks.")
+    session.idle(turns=2)
+    assert desk.prompt.count("Refund it.") == 1

@@ -8,7 +8,9 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
 from sojourn import Approval, Blocked, Later, NotFound, Refused, Window, tool
+from sojourn.core.window import messages
 from sojourn.testing import call, say, together
+from tests.rules.test_compaction import png
 from tests.sessions.support import events, eventually, handle, recorded
 
 SCRIPT = (
@@ -72,6 +74,18 @@ def test_a_clean_fork_keeps_only_the_brief_and_the_effects(stage, desk, source):
     assert fork(stage, source, clean=True).result().reply == "Fresh."
     assert all(words in desk.prompt for words in ("Settle it.", "client: acme", "early: kept", 'charge {"amount": 41}'))
     assert "</p1>" not in desk.prompt
+
+
+def test_a_clean_fork_of_a_fork_has_the_whole_task_and_can_recall_no_more(stage, desk):
+    task, files = "Check it. " * 40_000 + "The end.", [png()]
+    source = stage.start(desk.agent(SCRIPT[0], say("Done.")), task, files=files)
+    source.result()
+    (between := fork(stage, source, message="Once more.")).result()
+    looking = together(call("read_result", call_id="task", offset=400_000), call("recall", query="</p1>"))
+    stage.serve(desk.agent(looking, say("Done.")))
+    fork(stage, between, clean=True).result()
+    assert desk.model.result(0, 0).text == "The end." and "Nothing matches" in desk.model.result(0, 1).text
+    assert len(messages.files_in(desk.model.prompts[0].body["messages"])) == 1 and "came with files" not in desk.prompt
 
 
 def test_a_session_that_temporal_has_forgotten_can_be_read_and_forked(stage, desk, source):

@@ -6,7 +6,7 @@ One that has been erased, or has yet to begin, adds nothing.
 from dataclasses import dataclass, field
 
 from sojourn.core.boundary import Boundary
-from sojourn.core.brief import Content
+from sojourn.core.brief import Message
 from sojourn.core.entries import Unreadable
 from sojourn.core.events import Dispatched, Returned, Started
 from sojourn.core.status import FINISHED
@@ -14,6 +14,7 @@ from sojourn.core.window.view import Effects, View, effects_so_far
 from sojourn.journal.cards import Card, Cards
 from sojourn.journal.checkpoints import end_of
 from sojourn.journal.journal import Journal
+from sojourn.journal.search import as_sent
 from sojourn.store import Store
 
 
@@ -21,7 +22,7 @@ from sojourn.store import Store
 class Descendants:
     effects: list[Effects] = field(default_factory=list)
     """The suspects of subagents that have not reported, and each successor's own side effects."""
-    unanswered: list[Content] = field(default_factory=list)
+    unanswered: list[Message] = field(default_factory=list)
     """The messages that the last successor closed without answering."""
     reply: tuple[str, str] | None = None
     """Its agent and its last reply, if it finished."""
@@ -44,7 +45,7 @@ async def descendants_of(journal: Journal, view: View) -> Descendants:
             found.effects.append(effects_so_far(view).after(opened.brief.effect_count))
             found.boundary = view.boundary
             if card.closed_at and card.stop_reason != "handed_off":
-                found.unanswered = [await journal.whole_message(said.content) for said in view.brief.unanswered]
+                found.unanswered = [await as_sent(journal, view, said) for said in view.brief.unanswered]
             if card.stop_reason in FINISHED and view.reply and view.reply.ends_turn:
                 found.reply = card.agent, view.reply.text
             found.effects.append(Effects([], 0, await _suspects_below(journal, view)))

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import UTC, datetime
 
-from sojourn.core.brief import Content
+from sojourn.core.brief import Content, Message
 from sojourn.core.entries import Body, Entry, Slot, Unreadable, compose, decode
 from sojourn.core.events import Event, Returned
 from sojourn.core.inputs import JournalId
@@ -114,9 +114,12 @@ class Journal:
         kept = content.whole and await self.fetch(content.whole)
         return str(kept["text"]) if kept else content.text
 
-    async def whole_message(self, said: Content) -> Content:
+    async def whole_message(self, said: Message) -> Message:
         """To be given to another session."""
-        return Content(text=await self.whole_text(said), files=said.files, inputs=said.inputs)
+        content = Content(
+            text=await self.whole_text(said.content), files=said.content.files, inputs=said.content.inputs
+        )
+        return Message(id=said.id, by=said.by, content=content)
 
     async def claim(self, position: int, claimant: str) -> str:
         """Return whoever claimed the position first. Claims outlive the session, as a frozen worker may."""

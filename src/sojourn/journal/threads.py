@@ -6,10 +6,11 @@ Both outlive Temporal's retention. A receipt holds no content, so it outlives er
 from contextlib import aclosing
 from typing import NamedTuple
 
-from sojourn.core.brief import Content
+from sojourn.core.brief import Message
 from sojourn.core.events import Authorized, Received
 from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.text import fingerprint
+from sojourn.core.window.transcript import message_in
 from sojourn.journal import stored
 from sojourn.journal.cards import Cards
 from sojourn.journal.checkpoints import end_of
@@ -32,7 +33,7 @@ def is_event(message: str) -> bool:
 class ThreadEnd(NamedTuple):
     origin: Origin | None
     """None if there is nothing to carry on."""
-    unanswered: list[Content]
+    unanswered: list[Message]
     """Messages that were sent to the sessions passed over, and never answered."""
     authorized: list[Authorized]
     """The changes of grants that were sent to them."""
@@ -67,9 +68,10 @@ class Threads:
                 journal = Journal(self._store, card.journal)
                 if not getattr((await journal.read(0)).event, "blocked", None):
                     return end._replace(origin=(await end_of(journal, card.entries)).left_off)
-                sent = [entry.event async for entry in stored.entries(journal)]
-                end.unanswered[:0] = [await journal.whole_message(e.content) for e in sent if isinstance(e, Received)]
-                end.authorized[:0] = [event for event in sent if isinstance(event, Authorized)]
+                entries = [entry async for entry in stored.entries(journal)]
+                sent = [message_in(entry, entry.event) for entry in entries if isinstance(entry.event, Received)]
+                end.unanswered[:0] = [await journal.whole_message(said) for said in sent]
+                end.authorized[:0] = [entry.event for entry in entries if isinstance(entry.event, Authorized)]
         return end
 
 

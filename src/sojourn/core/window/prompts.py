@@ -127,6 +127,14 @@ def message(said: Message, rules: Rules) -> str:
     return section("message", _said(said, rules), by=said.by)
 
 
+def quoted(said: Message) -> str:
+    """To go inside another sender's message. None of its lines can pass for theirs."""
+    count = len(said.content.files or ()) + len(said.content.inputs or ())
+    sender, files = to_json(said.by) if said.by else "Someone else", f", with {count} of the files," * bool(count)
+    lines = (f"> {line}" for line in said.content.text.splitlines())
+    return "\n".join([f"[{sender} sent this earlier{files} and has had no answer:]", *lines])
+
+
 def _said(said: Message, rules: Rules) -> str:
     files = f"\n\n[It came with files.{_to_see('them', said.id, rules)}]"
     return shown(said.content, said.id, rules) + (files if said.had_files else "")

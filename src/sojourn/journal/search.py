@@ -1,0 +1,43 @@
+"""Looking back through all that a session has seen, in its own journal and those that it was forked from."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from sojourn.core.brief import Message
+from sojourn.core.entries import Unreadable
+from sojourn.core.window.view import View
+from sojourn.journal import outline
+from sojourn.journal.items import Item, item_in
+from sojourn.journal.journal import Journal
+from sojourn.journal.sources import sources_of
+
+
+async def items_of(journal: Journal, view: View, words: list[str]) -> AsyncIterator[Item]:
+    """Newest first, without those of a journal that has been erased.
+
+    It may leave out any that lack one of the words, in their text or as their id.
+    """
+    for entry in reversed(view.entries):
+        if item := item_in(entry, journal):
+            yield item
+    async for item in _backwards(journal, view.entries[0].position, words):
+        yield item
+    async for source in sources_of(journal.store, view):
+        with suppress(Unreadable):
+            async for item in _backwards(Journal(journal.store, source.journal), source.entries, words):
+                yield item
+
+
+async def _backwards(journal: Journal, stop: int, words: list[str]) -> AsyncIterator[Item]:
+    positions = (await outline.candidates(journal, stop, words))[::-1]
+    async for entry in journal.written(positions):
+        if item := item_in(entry, journal):
+            yield item
+
+
+async def as_sent(journal: Journal, view: View, said: Message) -> Message:
+    """With the files and the long text that a brief leaves in the entry that brought them."""
+    async for item in items_of(journal, view, [said.id]):
+        if item.id == said.id:
+            return await item.journal.whole_message(said.model_copy(update={"content": item.content}))
+    return said
