@@ -104,6 +104,26 @@ def test_a_failing_codec_is_an_outage_and_not_the_senders_fault(
         assert stage.run(dispatch(stage.sessions, "desk", trigger, event)).outcome == "sent"
 
 
+def test_a_fork_is_refused_if_a_waiting_signal_cannot_be_decoded(
+    sojourn_portal, sojourn_client, desk, tmp_path, monkeypatch
+):
+    async def decode(self, payloads):
+        decoded = await whole(self, payloads)
+        if any(b"an-admin" in each.data for each in decoded):
+            raise KeyError("A newer key.")
+        return decoded
+
+    client, whole = Client(**sojourn_client.config() | {"data_converter": converter}), Deflate.decode
+    with Stage(sojourn_portal, client, tmp_path) as stage:
+        session = stage.start(desk.agent(DONE), keep_open=True)
+        session.idle()
+        stage.stop_worker()
+        stage.run(stage.sessions.authorize(session.id, [], by="an-admin"))
+        with monkeypatch.context() as patch, pytest.raises(SojournError, match=r"codec cannot.*KeyError"):
+            patch.setattr(Deflate, "decode", decode)
+            stage.run(stage.sessions.fork(session.id))
+
+
 async def test_a_schedule_is_refused_if_its_firings_could_not_be_decoded(address, desk, tmp_path):
     client = await Client.connect(address, data_converter=data_converter(f"{__name__}:KeyedById"))
     schedules = Schedules(Sessions(client, store=tmp_path, task_queue=tmp_path.name))

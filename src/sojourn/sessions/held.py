@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
+from temporalio.common import RawValue
 
 from sojourn import histories
 from sojourn.core.errors import NotFound, Refused
@@ -47,13 +48,14 @@ async def until_shown(client: Client, session: str) -> None:
 
 async def signals_since(client: Client, run: Run) -> list[HeldSignal]:
     """Those that had not been handled when the run was described, and any that have come since."""
-    signals = []
+    signals, converter = [], converter_for(client, run.id)
     for event in reversed(await _unhandled_events(client, run)):
         signalled = event.workflow_execution_signaled_event_attributes
         if (kind := _PAYLOADS.get(signalled.signal_name)) and len(payloads := signalled.input.payloads) <= 1:
-            # The session ignores one that cannot be read.
-            with temporal_errors(), suppress(Refused, RuntimeError, KeyError):
-                given = next(iter(await converter_for(client, run.id).decode(payloads)), None)
+            with temporal_errors():
+                decoded = [raw.payload for raw in await converter.decode(payloads, [RawValue])]
+            with suppress(Refused, RuntimeError, KeyError):  # The session ignores one that cannot be read.
+                given = next(iter(converter.payload_converter.from_payloads(decoded)), None)
                 payload = parse(kind, {} if given is None else given)
                 signals.append(HeldSignal(payload, event.event_time.ToDatetime(UTC)))
     return signals
