@@ -138,6 +138,12 @@ async def test_remove_takes_a_file_or_directory_as_people_type_it(memory, path, 
     assert await texts(memory) == [name for name in paths if name not in removed]
 
 
+async def test_remove_takes_a_listed_path_that_ends_in_a_space_as_it_is(memory):
+    await run(memory, create("kept", "/memories/a"))
+    await run(memory, create("odd", "/memories/a /"))
+    assert await memory.remove("/memories/a ") == ["/memories/a "] and await texts(memory) == ["kept"]
+
+
 @pytest.mark.parametrize("path", ["", " ", "/", ".", "../x", "/etc"])
 async def test_remove_refuses_a_path_that_is_blank_or_outside(memory, path):
     with pytest.raises(Refused, match="not allowed"):

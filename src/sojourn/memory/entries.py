@@ -5,7 +5,7 @@ under it.
 """
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -56,8 +56,10 @@ def clean_path(text: str) -> str:
     return path
 
 
-def typed_path(text: str) -> str:
-    """As `clean_path`, for a person, who may leave out /memories."""
+def typed_path(text: str, among: Iterable[MemoryEntry]) -> str:
+    """As `clean_path`, for a person, who may leave out /memories. A listed path may end in a space, and is kept so."""
+    if is_within(text, ROOT) and any(is_within(entry.path, text) for entry in among):
+        return text
     path = text.strip()
     is_relative = path and not path.startswith("/") and not is_within(f"/{path}", ROOT)
     return clean_path(f"{ROOT}/{path}" if is_relative else path)

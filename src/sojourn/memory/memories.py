@@ -107,11 +107,11 @@ class Memories:
 
         This is for people, so `path` may leave out /memories, or be /memories itself.
         """
-        target = typed_path(path)
         removed: set[str] = set()
 
         def drop(data: bytes | None) -> bytes | None:
             document = self._decode(data)
+            target = typed_path(path, document.entries)
             found = {entry.path for entry in document.entries if is_within(entry.path, target)}
             removed.update(found)
             document.entries = [entry for entry in document.entries if entry.path not in found]

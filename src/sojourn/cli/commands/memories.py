@@ -118,8 +118,9 @@ async def _entries_at(path: str, owner: str | None, agent: str | None) -> tuple[
     """The path in full, and what is at or under it, all in one scope."""
     from sojourn.memory.entries import is_within, typed_path
 
-    target = typed_path(path)
-    found = [each for each in await _entries(owner, agent) if is_within(each.entry.path, target)]
+    entries = await _entries(owner, agent)
+    target = typed_path(path, (each.entry for each in entries))
+    found = [each for each in entries if is_within(each.entry.path, target)]
     if not found:
         raise NotFound(f"There is no memory at {target}; `sojourn memory ls` lists them.")
     if len(holders := {found.scope for found in found}) > 1:
