@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from sojourn import Agent, Approval, Blocked, Limits, Report, tool
+from sojourn import Agent, Approval, Blocked, Goal, Limits, Report, tool
 from sojourn.testing import Fault, ScriptedModel, call, say, together
 from sojourn.testing.stage import Stage
 from tests.web.office import HOSTILE, LONG_REPLY, TOKENS, Office
@@ -22,6 +22,7 @@ AGENTS = [
     "limited",
     "illustrator",
     "censor",
+    "judged",
 ]
 ROLES = {
     "operator": {"operator": True},
@@ -82,6 +83,7 @@ class Shop(Office):
             return say(f"**Shipped**\n\n1. a lid\n\n![map]({self.url}/{self.picture}) {HOSTILE}")
 
         self.models, self.picture = {}, uuid.uuid4().hex
+        fair = Goal("Say that it is fair.", check=lambda _, reply: "fair" in reply)
         both = together(call(refund, account=ACCOUNT), call(sue, supplier=SUPPLIER))
         echo = agent("echo", say("First answer."), say("Second answer."), say("Third answer."))
         analyst = agent("analyst", say(Report(findings=MARGIN, sources=[], obstacles_encountered=[])))
@@ -94,6 +96,7 @@ class Shop(Office):
             agent("flaky", say(LONG_REPLY, seconds=2, faults=[Fault.dropped()])),
             agent("reviewed", say(f"It has a {MARGIN}.", seconds=1), say("It is fair."), review=Approval()),
             agent("guarded", say(f"It has a {MARGIN}.", seconds=1), say("It is fair."), hooks=[no_margins]),
+            agent("judged", say(f"It has a {MARGIN}.", seconds=1), say("It is fair."), goal=fair),
             agent("front", *passing, subagents=[analyst], handoffs=[echo], limits=Limits(usd=2, steps=9)),
             agent("censor", passing[1], handoffs=[echo], hooks=[no_margins]),
             agent("limited", call(look_up), say("Finished."), limits=Limits(steps=1)),

@@ -132,8 +132,9 @@ def test_a_reply_is_not_shown_until_its_review_accepts_it(shop, user):
     assert list(filter(None, texts)) == [QUESTION, "Hello?", "It is fair.", "It is fair."]
 
 
-def test_what_a_hook_blocks_is_not_shown_even_as_a_draft(shop, user):
-    session = shop.chat("guarded")
+@pytest.mark.parametrize("agent", ["guarded", "judged"])
+def test_what_a_hook_or_a_goal_turns_down_is_not_shown_even_as_a_draft(shop, user, agent):
+    session = shop.chat(agent)
     assert MARGIN not in user.get(f"{api(session)}/events").text
     assert said(user, session) == [("start", QUESTION), ("reply", "It is fair.")]
     assert MARGIN in events(session, "reply")[0].text

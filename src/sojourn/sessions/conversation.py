@@ -1,6 +1,6 @@
 """A session as the person who talks to it sees it: messages, replies and its state.
 
-A reply that a hook may block, or that waits for review, is held back until it has passed.
+A reply that may yet be turned down is held back until it has passed.
 """
 
 from collections.abc import AsyncGenerator, Sequence
@@ -68,17 +68,19 @@ class Conversation:
 
     is_reviewed: bool
     is_checked: bool
-    """Whether a review or a hook may turn a reply down. Then no draft is shown, nor text that comes with a call."""
+    """Whether anything may turn a reply down. Then no draft is shown, nor text that comes with a call."""
+    has_goal: bool = False
 
     @classmethod
     def with_last_of(cls, agents: Sequence[Agent | None]) -> Self:
         """Each handed off to the next, which took on its hooks. None is an agent that is no longer deployed."""
-        is_reviewed = bool(agents[-1] and agents[-1].review)
-        return cls(is_reviewed, is_reviewed or any(agent is None or agent.hooks for agent in agents))
+        last, has_hooks = agents[-1], any(agent is None or agent.hooks for agent in agents)
+        is_reviewed, has_goal = bool(last and last.review), bool(last and last.goal)
+        return cls(is_reviewed, is_reviewed or has_goal or has_hooks or bool(last and last.output), has_goal)
 
     def status(self, status: Status) -> ChatStatus:
         shown = ChatStatus.model_validate(dict(status))
-        if self._awaits_review(status) and not (status.finished or status.state == "idle"):
+        if self._awaits_verdict(status) and not _is_settled(status):
             shown.reply = shown.output = None
         return shown
 
@@ -129,22 +131,28 @@ class Conversation:
         match later:
             case events.Decided(about="review") if not later.leaves_open:
                 return later.ruling == "approved"
-            case events.Notice(rejects_reply=True):
+            case events.Notice(rejects_reply=True) | events.Judged(purpose="goal", met=False):
                 return False
             case events.Replied():
                 return not self.is_reviewed
             case events.Closed(status=status):
-                return status.reply_entry == position and (status.finished or not self.is_reviewed)
+                return status.reply_entry == position and (status.finished or not (self.is_reviewed or self.has_goal))
             case events.Started() | events.Reopened(checkpoint=int()):
                 return not self.is_checked
         return None
 
     def has_passed(self, position: int, status: Status) -> bool:
         """Of a final reply that no later event speaks of."""
-        return not self._awaits_review(status) and (not self.is_checked or status.reply_entry == position)
+        if self._awaits_verdict(status) and (self.is_reviewed or not _is_settled(status)):
+            return False
+        return not self.is_checked or status.reply_entry == position
 
-    def _awaits_review(self, status: Status) -> bool:
-        return self.is_reviewed or any(request.kind == "review" for request in status.pending)
+    def _awaits_verdict(self, status: Status) -> bool:
+        return self.is_reviewed or self.has_goal or any(request.kind == "review" for request in status.pending)
+
+
+def _is_settled(status: Status) -> bool:
+    return status.finished or status.state == "idle"
 
 
 @dataclass
