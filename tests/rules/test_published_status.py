@@ -51,3 +51,12 @@ def test_the_rewind_of_an_idle_session_is_published(virtual, desk):
     status = session.until(lambda status: status.window != before.window)
 
     assert status.state == "idle" and status.reply == session.status().reply != "Cheaper."
+
+
+def test_a_parent_publishes_its_progress_as_it_waits_for_a_subagent(virtual, desk):
+    analyst = desk.agent(call("ask_person", question="Which?"), name="analyst")
+    delegate = call("delegate", agent="analyst", task="Ask.")
+    session = virtual.start(desk.agent(call("page", number=1), delegate, subagents=[analyst]))
+    virtual.request()
+
+    assert session.until(lambda status: status.steps == 2).spent == session.status().spent

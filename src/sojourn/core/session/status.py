@@ -148,8 +148,8 @@ def _situation(state: State) -> object:
     held_up = bool(fault or state.run.late_operations) and _is_closing(state) and not state.run.format_1
     until = None if state.run.format_1 else _waiting_until(state)
     overrides, summary = state.budget.overrides, _summary(state)
-    # One that is not running may make no further progress for days.
-    shows_progress = summary != "running" and not state.run.format_1
+    # One that is not running, or that waits for a subagent, may make no further progress for days.
+    shows_progress = (summary != "running" or any(call.child for call in state.work.calls)) and not state.run.format_1
     progress = (state.budget.spent, state.window.start, state.work.turns) if shows_progress else None
     return (
         summary,
