@@ -155,7 +155,7 @@ class CallAttempt:
         return await interrupted("lost", "The call was interrupted before it returned.")
 
     async def _invoke(self, tool: BaseTool, context: ToolContext, max_bytes: int) -> Event:
-        call, redactor, sensitive = self.call, self.redactor, tool.classification == "sensitive"
+        call, redactor, is_private = self.call, self.redactor, tool.classification != "evidence"
 
         async def returned(status: CallStatus, said: Content | str, **fields: Any) -> Event:
             read_url = launches.has_read_url(context)
@@ -166,7 +166,7 @@ class CallAttempt:
             if isinstance(error, ToolError) and not error.retry:
                 return await returned("stopped" if isinstance(error, CutShort) else "failed", said)
             # The words go into Temporal's history.
-            detail = "The call failed." if sensitive else clip(redactor.text(said), 1_000)
+            detail = "The call failed." if is_private else clip(redactor.text(said), 1_000)
             return await self._interrupted("retry" if isinstance(error, ToolError) else "lost", detail)
 
         # A built-in waits for the store for as long as it must, and the sandbox times a command.
@@ -180,7 +180,7 @@ class CallAttempt:
         except Exception as error:
             if limit.expired():
                 return await self._interrupted("timeout", f"The call timed out after {spell(tool.timeout)}.")
-            if sensitive:
+            if is_private:
                 logger.warning("The tool %s raised %s.", tool.name, type(error).__name__)
             else:
                 redactor.log_failure(f"The tool {tool.name} raised.", error)

@@ -103,6 +103,7 @@ def test_a_call_that_fails_after_a_persons_retry_is_still_unknown(virtual, desk,
     [again] = session.until(lambda status: status.pending and status.pending[0].id != first.id).pending
     assert again.kind == "unknown" and desk.model.served == {0: 1}
     assert ("That name is taken." in again.reason) == (classification == "evidence")
+    assert ("No answer." in first.reason) == (classification == "evidence")
 
 
 def test_a_grant_covers_its_very_arguments_whatever_defaults_they_get(virtual, desk):
