@@ -4,8 +4,9 @@ from typing import Protocol
 
 from sojourn.agent.agent import Agent
 from sojourn.agent.rules import Window
-from sojourn.core.brief import Content
+from sojourn.core.brief import Content, Message
 from sojourn.core.text import PREVIEW_BYTES, head, preview, size, to_json
+from sojourn.core.window import prompts
 from sojourn.core.wire import Json
 
 MESSAGE_BYTES_PER_TOKEN = 2
@@ -32,8 +33,22 @@ def window_of(agent: Agent | None) -> Window:
 
 
 async def fitted_message(blobs: Blobs, content: Content, agent: Agent | None) -> Content:
+    return await fitted(blobs, content, _message_bytes(agent))
+
+
+def joined(unanswered: list[Message], own: Content, by: str | None, agent: Agent) -> Content:
+    """A thread's new message with those that it takes over. The newest come first if not all can be shown."""
+    earlier = [said.content.text if said.by == by else prompts.quoted(said) for said in unanswered]
+    text = "\n\n".join(filter(None, [*earlier, own.text]))
+    if size(text) > _message_bytes(agent):
+        text = "\n\n".join(filter(None, [own.text, *map(prompts.quoted, reversed(unanswered))]))
+    files = [file for part in (*(said.content for said in unanswered), own) for file in part.files or ()]
+    return Content(text=text, files=files or None)
+
+
+def _message_bytes(agent: Agent | None) -> int:
     window = window_of(agent)
-    return await fitted(blobs, content, max(window.max_result_bytes, window.compact_at * MESSAGE_BYTES_PER_TOKEN))
+    return max(window.max_result_bytes, window.compact_at * MESSAGE_BYTES_PER_TOKEN)
 
 
 async def previewed(blobs: Blobs, values: Json) -> tuple[Json, str | None]:

@@ -1,18 +1,22 @@
 """The brief that a session opens with, and what follows it: from an input, a packet or a checkpoint."""
 
 import secrets
+from contextlib import suppress
 
 from sojourn.agent.agent import Agent
 from sojourn.core.boundary import Boundary, Rules
-from sojourn.core.brief import Brief, Message, Source
+from sojourn.core.brief import Brief, Content, Message, Source
 from sojourn.core.contracts import OpenTask
-from sojourn.core.events import Dispatched
+from sojourn.core.entries import Unreadable
+from sojourn.core.events import Dispatched, Started
 from sojourn.core.inputs import JournalId, Origin
 from sojourn.core.window import openings, prompts
 from sojourn.core.window.view import View
 from sojourn.core.workspace import WorkspaceState
 from sojourn.journal.checkpoints import Past
 from sojourn.journal.descendants import Descendants
+from sojourn.journal.journal import Journal
+from sojourn.journal.sources import sources_of
 
 from .redaction import Redactor
 
@@ -56,7 +60,7 @@ def from_packet(
     brief.reports, brief.judged, brief.suspects = delegated, inherits_goal, source.suspects
     if agent.workspace and source.workspace:
         brief.workspace = WorkspaceState(snapshot=source.workspace.snapshot)
-    texts = [prompts.section("evidence", text) for text in packet.evidence.values()]
+    texts = []
     if delegated and agent.workspace:
         texts.append(prompts.section("notice", prompts.OWN_WORKSPACE))
     if not delegated:
@@ -64,7 +68,15 @@ def from_packet(
         texts += prompts.side_effects(
             f"{sender.agent} has already made these calls.", brief.effects, brief.effect_count
         )
-    return brief, [(text, None) for text in texts]
+    evidence = [(prompts.section("evidence", each.content.text), each.content) for each in evidence_in(packet)]
+    return brief, [*evidence, *((text, None) for text in texts)]
+
+
+def evidence_in(packet: Dispatched) -> list[Message]:
+    return [
+        Message(id=f"evidence-{number}", content=Content(text=text, files=(packet.files or {}).get(call)))
+        for number, (call, text) in enumerate(packet.evidence.items(), 1)
+    ]
 
 
 def from_checkpoint(
@@ -92,8 +104,8 @@ def from_checkpoint(
     brief.boundary = brief.boundary.model_copy(
         update={"session_id": fork.session, "root": fork.session, "depth": 0, "budget": None}
     )
-    if later.reply and origin.checkpoint is None and not origin.clean:
-        parts.append((prompts.section("notice", prompts.successor_replied(*later.reply)), None))
+    for reply in reply_given(fork, origin, later):
+        parts.append((prompts.section("notice", prompts.successor_replied(reply)), None))
     goal = goal_for(redactor, agent, brief)
     if goal != brief.boundary.goal and not origin.clean:
         parts.append((prompts.section("notice", prompts.new_goal(goal)), None))
@@ -107,6 +119,28 @@ def from_checkpoint(
     rules = Rules(omitted=agent.omitted_built_ins) if origin.clean else brief.boundary.rules
     parts.append((prompts.message(message, rules), message.content) if message else (prompts.CARRY_ON, None))
     return brief, parts
+
+
+def reply_given(fork: JournalId, origin: Origin | None, later: Descendants) -> list[Message]:
+    """The last successor's, to a fork from its source's very end."""
+    if not (later.reply and origin and origin.checkpoint is None and not origin.clean):
+        return []
+    agent, text = later.reply
+    return [Message(id=f"reply-{fork.run[-8:]}", by=agent, content=Content(text=text))]
+
+
+async def restore_task(brief: Brief, journal: Journal, source: View) -> list[openings.Part]:
+    """Give a clean fork the task's files and long text, from the oldest journal, or say that they are gone."""
+    notices = [prompts.WORKSPACE_GONE] if source.workspace and not brief.workspace else []
+    if brief.task.had_files or brief.task.content.whole:
+        oldest, started = [journal.name, *[each.journal async for each in sources_of(journal.store, source)]][-1], None
+        with suppress(Unreadable):
+            started = (await Journal(journal.store, oldest).read(0)).event
+        if isinstance(started, Started) and started.message and started.message.id == brief.task.id:
+            brief.task, brief.sources = started.message, [Source(journal=oldest, entries=1)]
+        else:
+            notices.append(prompts.TASK_GONE)
+    return [(prompts.section("notice", text), None) for text in notices]
 
 
 def goal_for(redactor: Redactor, agent: Agent, inherited: Brief) -> str | None:

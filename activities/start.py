@@ -24,12 +24,11 @@ from sojourn.journal.cards import Card, Cards
 from sojourn.journal.checkpoints import Past, at_checkpoint, before_step
 from sojourn.journal.descendants import Descendants, descendants_of
 from sojourn.journal.journal import Journal
-from sojourn.journal.sources import task_kept_apart
 from sojourn.journal.threads import Threads
 from sojourn.store import Store
 
 from . import first_briefs
-from .content import fitted_message
+from .content import fitted_message, joined
 from .deployed_tools import DeployedTools
 from .deployment import Deployment
 from .file_limits import FileLimits
@@ -129,8 +128,8 @@ async def _started(
             later.boundary = change.applied_to(later.boundary or source.boundary)
         unanswered = [*later.unanswered, *unanswered] if given.event else []
     name = "task" if packet or not origin else f"message-{task.slot.journal.run[-8:]}"
-    joined = _joined(unanswered, content, given.by)
-    message = Message(id=name, by=given.by, content=await fitted_message(writer, joined, agent))
+    shown = await fitted_message(writer, joined(unanswered, content, given.by, agent), agent)
+    message = Message(id=name, by=given.by, content=shown)
     copied = then = None
     if origin and source and packet:
         brief, parts = first_briefs.from_packet(redactor, session, agent, origin, source, packet, message)
@@ -138,10 +137,10 @@ async def _started(
         own = message if message.content != Content() else None
         then = await _past(store, origin, source)
         brief, parts = first_briefs.from_checkpoint(redactor, session, agent, origin, source, then, own, later)
-        if not origin.clean:
+        if origin.clean:
+            parts = [*await first_briefs.restore_task(brief, Journal(store, origin.journal), source), *parts]
+        else:
             copied = openings.copied(then.view, brief, parts)
-        elif kept := await task_kept_apart(Journal(store, origin.journal), source):
-            brief.task, brief.sources = kept.task, [kept.source]
     else:
         brief, parts = first_briefs.from_input(redactor, task, agent, message), []
     patience = STOPPED_SECONDS if task.seal else None
@@ -150,7 +149,7 @@ async def _started(
     except TimeoutError:
         raise NotReady("Its instructions or its tools did not come in time.") from None
     inputs = [each for said in unanswered for each in said.content.inputs or ()]
-    waiting = then.view.workspace.inputs if then and then.view.workspace else []
+    waiting = [each for state in (then and then.view.workspace, brief.workspace) if state for each in state.inputs]
     if not agent.workspace and (lost := [*waiting, *inputs]):
         opening = openings.with_notice(opening, prompts.inputs_lost(each.name for each in lost))
     opening.brief.await_inputs(inputs)
@@ -169,6 +168,8 @@ async def _started(
         by=given.by,
         origin=origin,
         message=message,
+        given=(first_briefs.evidence_in(packet) if packet else first_briefs.reply_given(session, origin, later))
+        or None,
         limits=limits,
         opening=opening,
         refusal=refusal,
@@ -211,12 +212,6 @@ async def _shared(journal: Journal, started: Started, copied_from: View) -> Star
         await journal.inheritance.release()
         raise Fatal(f"Session {journal.name.session} has been erased.")
     return started
-
-
-def _joined(unanswered: list[Message], own: Content, by: str | None) -> Content:
-    texts = [said.content.text if said.by == by else prompts.quoted(said) for said in unanswered]
-    files = [file for part in (*(said.content for said in unanswered), own) for file in part.files or ()]
-    return Content(text="\n\n".join(filter(None, [*texts, own.text])), files=files or None)
 
 
 def limits_for(task: OpenTask, agent: Agent) -> Limits:

@@ -59,7 +59,7 @@ async def recall(context: BuiltInContext, query: Annotated[str, Field(pattern=r"
     exact: list[tuple[Item, str]] = []
     loose: list[tuple[Item, str]] = []
     async for item in items_of(context.journal, context.view, words):
-        if item.classification == "sensitive" or item.about in ("recall", "read_result"):
+        if item.classification == "sensitive" or item.is_from_recall:
             continue
         matches, scattered = await search(content.text if (content := await item.load()) else "", words)
         if matches:

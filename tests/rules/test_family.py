@@ -6,7 +6,9 @@ import json
 import pytest
 
 from sojourn import Agent, Approval, Goal, Limits, Refused, Report, tool
+from sojourn.core.window import messages
 from sojourn.testing import ScriptedModel, call, say, together
+from tests.rules.test_compaction import png
 from tests.sessions.support import events
 
 REPORT = Report(findings="It is 4.", sources=["p1"], obstacles_encountered=["A paywall."])
@@ -323,3 +325,35 @@ def test_a_wide_fan_out_runs_sixteen_at_a_time_on_shares_of_what_is_free(virtual
     desk.release.set()
     assert session.result().reply == "Merged."
     assert [workflow.result.stop_reason for workflow in virtual.temporal.workflows.values()] == ["done"] * 41
+
+
+def test_evidence_brings_its_files_and_can_be_recalled_after_a_compaction(virtual, desk):
+    @tool(effect="read")
+    def screenshot() -> list:
+        return ["The total is 4711.", png()]
+
+    looking = together(call("recall", query="total is"), call("read_result", call_id="evidence-1"))
+    senior = desk.agent(call("ask_person", question="Go on?"), looking, say("Done."), name="senior")
+    again = call("read_result", call_id=ScriptedModel.call_id(0))
+    handoff = call("handoff", agent="senior", task="Yours.", evidence=[ScriptedModel.call_id(1)])
+    lead = desk.agent(call(screenshot), again, handoff, tools=[screenshot], handoffs=[senior])
+    (successor := virtual.session(virtual.start(lead).result().successor)).pending()
+    successor.update("compact")
+    successor.answer("Yes.")
+    assert successor.result().compactions == 1
+    first, *_, last = senior.model.prompts
+    assert "is the sender's, and cannot be read here.]\nThe total is 4711." in first.text
+    assert [len(messages.files_in(prompt.body["messages"])) for prompt in (first, last)] == [1, 1]
+    assert 'call_id="evidence-1"' in senior.model.result(1, 0).text
+
+
+def test_evidence_may_have_no_more_files_than_a_result(virtual, desk):
+    @tool(effect="read")
+    def screenshots() -> list:
+        return [png()] * 11
+
+    cited = [ScriptedModel.call_id(0), ScriptedModel.call_id(1)]
+    script = call(screenshots), call(screenshots), call("delegate", agent="analyst", task="Look.", evidence=cited)
+    lead, child = team(desk, [say(REPORT)], *script, say("Done."), tools=[screenshots])
+    virtual.start(lead).result()
+    assert "Cite fewer." in desk.model.result(2).text and not child.served

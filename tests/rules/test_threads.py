@@ -283,3 +283,42 @@ def test_rewinds_back_and_forth_show_a_message_once(virtual, desk, checkpoints):
     session.send("Thanks.")
     session.idle(turns=2)
     assert desk.prompt.count("Refund it.") == 1
+
+
+def idle_successor(virtual, desk, *script, then=(DONE,)):
+    billing = desk.agent(*script, name="billing")
+    virtual.serve(desk.agent(call("handoff", agent="billing", task="Yours."), *then, handoffs=[billing]))
+    (successor := virtual.session(deliver(virtual, "Hello.", keep_open=10).result().successor)).idle()
+    return successor
+
+
+def test_a_new_message_comes_first_if_those_taken_over_leave_it_no_room(virtual, desk, monkeypatch):
+    monkeypatch.setattr("sojourn.activities.content._message_bytes", lambda _: 1_000)
+    successor = idle_successor(virtual, desk, DONE, QUESTION)
+    successor.send(f"Import this. {FILLER}")
+    successor.pending()
+    successor.update("stop")
+    successor.result()
+    deliver(virtual, "Do not import it.", by="test")
+    assert 'Do not import it.\n\n["test" sent this earlier and has had no answer:]\n> Import this.' in desk.prompt
+
+
+def test_a_message_that_a_held_rewind_undid_is_not_taken_over(virtual, desk):
+    successor = idle_successor(virtual, desk, DONE, QUESTION)
+    successor.send("Delete it all.")
+    successor.pending()
+    successor.update("pause")
+    successor.update("rewind", checkpoint=1)
+    successor.send("Never read.")
+    successor.update("stop")
+    successor.result()
+    deliver(virtual, "Any news?")
+    assert "Delete it all." not in desk.prompt and "Never read." in desk.prompt
+
+
+def test_a_successors_reply_is_given_though_it_compacted_and_can_be_recalled(virtual, desk):
+    successor = idle_successor(virtual, desk, say("Your code is 4711."), then=[call("recall", query="code is"), DONE])
+    successor.update("compact")
+    assert successor.result().compactions == 1
+    deliver(virtual, "Any news?")
+    assert "billing gave this reply:\nYour code is 4711." in desk.prompt and "4711" in desk.model.result(1).text

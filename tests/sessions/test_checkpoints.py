@@ -8,7 +8,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
 from sojourn import Approval, Blocked, Later, NotFound, Refused, Window, tool
-from sojourn.core.window import messages
+from sojourn.core.window import messages, prompts
 from sojourn.testing import call, say, together
 from tests.rules.test_compaction import png
 from tests.sessions.support import events, eventually, handle, recorded
@@ -86,6 +86,9 @@ def test_a_clean_fork_of_a_fork_has_the_whole_task_and_can_recall_no_more(stage,
     fork(stage, between, clean=True).result()
     assert desk.model.result(0, 0).text == "The end." and "Nothing matches" in desk.model.result(0, 1).text
     assert len(messages.files_in(desk.model.prompts[0].body["messages"])) == 1 and "came with files" not in desk.prompt
+    stage.run(stage.sessions.erase(source.id, by="test"))
+    fork(stage, between, clean=True).result()
+    assert prompts.TASK_GONE in desk.prompt
 
 
 def test_a_session_that_temporal_has_forgotten_can_be_read_and_forked(stage, desk, source):

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from sojourn.core.boundary import Boundary
 from sojourn.core.brief import Message
 from sojourn.core.entries import Unreadable
-from sojourn.core.events import Dispatched, Returned, Started
+from sojourn.core.events import Dispatched, Replied, Returned, Started
 from sojourn.core.status import FINISHED
+from sojourn.core.window import openings
 from sojourn.core.window.view import Effects, View, effects_so_far
 from sojourn.journal.cards import Card, Cards
-from sojourn.journal.checkpoints import end_of
+from sojourn.journal.checkpoints import End, at_checkpoint, end_of
 from sojourn.journal.journal import Journal
+from sojourn.journal.restore import status_from_card
 from sojourn.journal.search import as_sent
 from sojourn.store import Store
 
@@ -41,13 +43,14 @@ async def descendants_of(journal: Journal, view: View) -> Descendants:
             opened = await Journal(journal.store, card.journal).view(0, 1)
             while continuation := await _continuation(journal.store, card):
                 card = continuation
-            view = await _last_window(journal := Journal(journal.store, card.journal), card)
+            end = await end_of(journal := Journal(journal.store, card.journal), card.entries)
+            view = await journal.view(end.origin.window, end.origin.entries)
             found.effects.append(effects_so_far(view).after(opened.brief.effect_count))
             found.boundary = view.boundary
             if card.closed_at and card.stop_reason != "handed_off":
-                found.unanswered = [await as_sent(journal, view, said) for said in view.brief.unanswered]
-            if card.stop_reason in FINISHED and view.reply and view.reply.ends_turn:
-                found.reply = card.agent, view.reply.text
+                found.unanswered = await _unanswered(journal, view, end)
+            if card.stop_reason in FINISHED and (reply := await _final_reply(journal, view, card)) is not None:
+                found.reply = card.agent, reply
             found.effects.append(Effects([], 0, await _suspects_below(journal, view)))
     except Unreadable:
         found.is_whole = False
@@ -63,6 +66,24 @@ async def effects_of_subagent(parent: Journal, subagent: str) -> Effects | None:
         return None if card.erased_at else await _effects_in(Journal(parent.store, card.journal), card, halted=True)
     except Unreadable:
         return None
+
+
+async def _unanswered(journal: Journal, view: View, end: End) -> list[Message]:
+    """As if any rewind that a stop held back had been carried out."""
+    brief = view.brief
+    if end.is_rewinding:
+        brief = (await at_checkpoint(journal, end.current_checkpoint, end.origin.entries)).view.brief.model_copy()
+        openings.take_unread(brief, view)
+    return [await as_sent(journal, view, said) for said in brief.unanswered]
+
+
+async def _final_reply(journal: Journal, view: View, card: Card) -> str | None:
+    """It is in an earlier window if a compaction or a rewind came after it."""
+    if view.reply:
+        return view.reply.text if view.reply.ends_turn else None
+    position = (await status_from_card(journal.store, card)).reply_entry
+    reply = None if position is None else (await journal.read(position)).event
+    return reply.text if isinstance(reply, Replied) else None
 
 
 async def _successor(journal: Journal, view: View) -> Card | None:
@@ -97,10 +118,6 @@ async def _suspects_below(journal: Journal, view: View) -> frozenset[str]:
 
 
 async def _effects_in(journal: Journal, card: Card, *, halted: bool = False) -> Effects:
-    view = await _last_window(journal, card)
-    return effects_so_far(view, halted=halted) + Effects([], 0, await _suspects_below(journal, view))
-
-
-async def _last_window(journal: Journal, card: Card) -> View:
     end = (await end_of(journal, card.entries)).origin
-    return await journal.view(end.window, end.entries)
+    view = await journal.view(end.window, end.entries)
+    return effects_so_far(view, halted=halted) + Effects([], 0, await _suspects_below(journal, view))

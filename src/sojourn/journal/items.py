@@ -24,6 +24,11 @@ class Item:
     stale_at: datetime | None = None
 
     @property
+    def is_from_recall(self) -> bool:
+        """Whether it only shows other items again."""
+        return self.about in ("recall", "read_result")
+
+    @property
     def freshness(self) -> str:
         """A line to go before its text, wherever that is shown again."""
         return f"[Stale after {self.stale_at:%Y-%m-%d %H:%M:%S} UTC.]\n" if self.stale_at else ""
@@ -38,19 +43,20 @@ class Item:
         return Content(text=await self.journal.whole_text(content), files=content.files)
 
 
-def item_in(entry: Entry, journal: Journal) -> Item | None:
+def items_in(entry: Entry, journal: Journal) -> list[Item]:
     match event := entry.event:
         case Returned():
-            classification = event.classification or "evidence"
-            return Item(event.call, event.tool, event.content, journal, classification, event.private, event.stale_at)
+            kind = event.classification or "evidence"
+            return [Item(event.call, event.tool, event.content, journal, kind, event.private, event.stale_at)]
         case Received():
-            return Item(entry.name, "a message", event.content, journal)
-        case Started(message=message) if message:
-            return Item(message.id, "a message", message.content, journal)
+            return [Item(entry.name, "a message", event.content, journal)]
+        case Started(message=message):
+            given = [Item(each.id, "another session", each.content, journal) for each in event.given or ()]
+            return [Item(message.id, "a message", message.content, journal), *given] if message else given
         case Summarised():
-            return Item(entry.name, "a summary", Content(text=event.summary), journal)
+            return [Item(entry.name, "a summary", Content(text=event.summary), journal)]
         case Replied():
             calls = [f"{call['name']} {to_json(call['input'])}" for call in event.calls if call["name"] != "recall"]
             text = "\n".join([event.text, *calls])
-            return Item(entry.name, "your own reply", Content(text=text), journal)
-    return None
+            return [Item(entry.name, "your own reply", Content(text=text), journal)]
+    return []

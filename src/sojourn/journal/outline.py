@@ -22,7 +22,7 @@ from sojourn.core.marks import Mark, mark_of
 from sojourn.core.sieve import Sieve, SieveMaker
 from sojourn.core.wire import Model, Wire
 from sojourn.journal.cards import Cards
-from sojourn.journal.items import item_in
+from sojourn.journal.items import items_in
 from sojourn.journal.journal import READ_AHEAD, Journal
 
 FEWEST_ENTRIES = 64
@@ -105,9 +105,9 @@ async def _stretch(journal: Journal, positions: range, at_hand: Mapping[int, Ent
         if (entry := at_hand.get(position) or read[position]) is None or characters >= STRETCH_CHARACTERS:
             break
         made.append(mark_of(entry.header, entry.event))
-        if item := item_in(entry, journal):
+        for item in items_in(entry, journal):
             if item.private or item.content.whole or item.content.files or len(item.content.text) > SIFTED_CHARACTERS:
-                unsifted.append(position)
+                unsifted += [] if position in unsifted[-1:] else [position]
             else:
                 words.add(f"{item.id} {item.content.text}")
                 characters += len(item.content.text)

@@ -7,7 +7,7 @@ from sojourn.core.brief import Message
 from sojourn.core.entries import Unreadable
 from sojourn.core.window.view import View
 from sojourn.journal import outline
-from sojourn.journal.items import Item, item_in
+from sojourn.journal.items import Item, items_in
 from sojourn.journal.journal import Journal
 from sojourn.journal.sources import sources_of
 
@@ -18,7 +18,7 @@ async def items_of(journal: Journal, view: View, words: list[str]) -> AsyncItera
     It may leave out any that lack one of the words, in their text or as their id.
     """
     for entry in reversed(view.entries):
-        if item := item_in(entry, journal):
+        for item in items_in(entry, journal):
             yield item
     async for item in _backwards(journal, view.entries[0].position, words):
         yield item
@@ -31,7 +31,7 @@ async def items_of(journal: Journal, view: View, words: list[str]) -> AsyncItera
 async def _backwards(journal: Journal, stop: int, words: list[str]) -> AsyncIterator[Item]:
     positions = (await outline.candidates(journal, stop, words))[::-1]
     async for entry in journal.written(positions):
-        if item := item_in(entry, journal):
+        for item in items_in(entry, journal):
             yield item
 
 

@@ -34,6 +34,8 @@ UNREADABLE_DESCENDANT = (
     "The record of a subagent or a successor is damaged or erased, so it may have made calls that you have not been "
     "told of. Check before you repeat any of its work."
 )
+TASK_GONE = "The task's files, and any of its text that is not shown here, are gone. read_result cannot reach them."
+WORKSPACE_GONE = "An earlier attempt had a workspace, and you have none. You cannot see any files that were attached."
 NO_OUTPUT = "(The tool returned nothing.)"
 WITHHELD = "(This result is withheld here. If you still need it, use read_result or call the tool again.)"
 POLLING = " use wait if you are polling,"
@@ -209,8 +211,8 @@ def new_goal(goal: str | None) -> str:
     return f"This session's goal is now:\n{goal}" if goal else "This session no longer has the goal that it began with."
 
 
-def successor_replied(agent: str, reply: str) -> str:
-    return f"After the handoff, {agent} gave this reply:\n{clip(reply, 8_000)}"
+def successor_replied(reply: Message) -> str:
+    return f"After the handoff, {reply.by} gave this reply:\n{clip(reply.content.text, 8_000)}"
 
 
 def wrap_up(low: list[str]) -> str:
