@@ -121,9 +121,9 @@ def from_checkpoint(
     return brief, parts
 
 
-def reply_given(fork: JournalId, origin: Origin | None, later: Descendants) -> list[Message]:
+def reply_given(fork: JournalId, origin: Origin, later: Descendants) -> list[Message]:
     """The last successor's, to a fork from its source's very end."""
-    if not (later.reply and origin and origin.checkpoint is None and not origin.clean):
+    if not (later.reply and origin.checkpoint is None and not origin.clean):
         return []
     agent, text = later.reply
     return [Message(id=f"reply-{fork.run[-8:]}", by=agent, content=Content(text=text))]

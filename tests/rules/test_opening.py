@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sojourn import Agent, File
-from sojourn.activities import start
+from sojourn.activities import first_window, start
 from sojourn.testing import ScriptedModel, call, say
 from tests.sessions.support import events
 
@@ -54,7 +54,7 @@ def test_a_start_hook_that_hangs_counts_as_blocking(virtual, desk):
     session = virtual.start(desk.agent(DONE, hooks=[screen]))
     virtual.until(desk.begun.is_set)
     session.update("stop")
-    virtual.sleep(start.STOPPED_SECONDS + 1)
+    virtual.sleep(first_window.STOPPED_SECONDS + 1)
     assert session.status().stop_reason == "stopped" and "never checked" in events(session, "start")[0].refusal
 
 
