@@ -10,7 +10,7 @@ from sojourn import Approval, Later, Refused, tool
 from sojourn.core import operations as op
 from sojourn.sessions.waiting import Waiting
 from sojourn.testing import call, say, together
-from tests.sessions.support import events, eventually
+from tests.sessions.support import events, eventually, signal
 
 REFUND = call("refund", order_id="A", amount=249)
 
@@ -132,3 +132,11 @@ def test_the_inbox_has_ones_own_first_and_the_most_urgent_first_across_pages(sta
     pages = [first, second := page(first.next), last := page(second.next)]
     assert [[r.arguments["expires"] for r in each.items] for each in pages] == [["3h", "4h"], ["5h", "1h"], ["2h"]]
     assert last.next is None
+
+
+def test_a_waiting_signal_may_have_no_payload(stage, desk):
+    session = stage.start(desk.agent(REFUND))
+    session.pending()
+    stage.stop_worker()
+    signal(stage, session, "pause")
+    assert "Pause sent" in session.status().detail

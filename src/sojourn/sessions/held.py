@@ -53,7 +53,7 @@ async def signals_since(client: Client, run: Run) -> list[HeldSignal]:
         signalled = event.workflow_execution_signaled_event_attributes
         if (kind := _PAYLOADS.get(signalled.signal_name)) and len(payloads := signalled.input.payloads) <= 1:
             with temporal_errors():
-                decoded = [raw.payload for raw in await converter.decode(payloads, [RawValue])]
+                decoded = [raw.payload for raw in await converter.decode(payloads, [RawValue] * len(payloads))]
             with suppress(Refused, RuntimeError, KeyError):  # The session ignores one that cannot be read.
                 given = next(iter(converter.payload_converter.from_payloads(decoded)), None)
                 payload = parse(kind, {} if given is None else given)
