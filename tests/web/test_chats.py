@@ -8,6 +8,7 @@ import pytest
 from playwright.async_api import expect
 
 from sojourn import Unavailable
+from sojourn.core.events import Judged
 from sojourn.sessions.conversation import Conversation
 from sojourn.sessions.thread import Thread
 from tests.browser import new_page
@@ -138,6 +139,12 @@ def test_what_a_hook_or_a_goal_turns_down_is_not_shown_even_as_a_draft(shop, use
     assert MARGIN not in user.get(f"{api(session)}/events").text
     assert said(user, session) == [("start", QUESTION), ("reply", "It is fair.")]
     assert MARGIN in events(session, "reply")[0].text
+
+
+@pytest.mark.parametrize(("is_reviewed", "passes"), [(False, True), (True, None)])
+def test_a_reply_that_met_its_goal_has_passed_whatever_the_next_turn_does(is_reviewed, passes):
+    met = Judged(purpose="goal", met=True, feedback="")
+    assert Conversation(is_reviewed, is_checked=True, has_goal=True).passes(1, met) is passes
 
 
 def test_the_draft_of_an_attempt_that_fails_is_withdrawn(shop, user):

@@ -133,6 +133,8 @@ class Conversation:
                 return later.ruling == "approved"
             case events.Notice(rejects_reply=True) | events.Judged(purpose="goal", met=False):
                 return False
+            case events.Judged(purpose="goal") if not self.is_reviewed:
+                return True
             case events.Replied():
                 return not self.is_reviewed
             case events.Closed(status=status):
