@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sojourn.agent.agent import Agent
 from sojourn.core.boundary import Boundary, Rules
-from sojourn.core.brief import Brief, Content, Message, Source
+from sojourn.core.brief import Brief, Given, Message, Source
 from sojourn.core.contracts import OpenTask
 from sojourn.core.entries import Unreadable
 from sojourn.core.events import Dispatched, Started
@@ -60,7 +60,7 @@ def from_packet(
     brief.reports, brief.judged, brief.suspects = delegated, inherits_goal, source.suspects
     if agent.workspace and source.workspace:
         brief.workspace = WorkspaceState(snapshot=source.workspace.snapshot)
-    texts = []
+    texts = [prompts.evidence(given, Rules(omitted=agent.omitted_built_ins)) for given in evidence_in(packet)]
     if delegated and agent.workspace:
         texts.append(prompts.section("notice", prompts.OWN_WORKSPACE))
     if not delegated:
@@ -68,13 +68,12 @@ def from_packet(
         texts += prompts.side_effects(
             f"{sender.agent} has already made these calls.", brief.effects, brief.effect_count
         )
-    evidence = [(prompts.section("evidence", each.content.text), each.content) for each in evidence_in(packet)]
-    return brief, [*evidence, *((text, None) for text in texts)]
+    return brief, [(text, None) for text in texts]
 
 
-def evidence_in(packet: Dispatched) -> list[Message]:
+def evidence_in(packet: Dispatched) -> list[Given]:
     return [
-        Message(id=f"evidence-{number}", content=Content(text=text, files=(packet.files or {}).get(call)))
+        Given(id=f"evidence-{number}", text=text, files_of=call if call in (packet.with_files or ()) else None)
         for number, (call, text) in enumerate(packet.evidence.items(), 1)
     ]
 
@@ -104,8 +103,8 @@ def from_checkpoint(
     brief.boundary = brief.boundary.model_copy(
         update={"session_id": fork.session, "root": fork.session, "depth": 0, "budget": None}
     )
-    for reply in reply_given(fork, origin, later):
-        parts.append((prompts.section("notice", prompts.successor_replied(reply)), None))
+    if later.reply and reply_given(fork, origin, later):
+        parts.append((prompts.section("notice", prompts.successor_replied(*later.reply)), None))
     goal = goal_for(redactor, agent, brief)
     if goal != brief.boundary.goal and not origin.clean:
         parts.append((prompts.section("notice", prompts.new_goal(goal)), None))
@@ -121,12 +120,11 @@ def from_checkpoint(
     return brief, parts
 
 
-def reply_given(fork: JournalId, origin: Origin, later: Descendants) -> list[Message]:
+def reply_given(fork: JournalId, origin: Origin, later: Descendants) -> list[Given]:
     """The last successor's, to a fork from its source's very end."""
     if not (later.reply and origin.checkpoint is None and not origin.clean):
         return []
-    agent, text = later.reply
-    return [Message(id=f"reply-{fork.run[-8:]}", by=agent, content=Content(text=text))]
+    return [Given(id=f"reply-{fork.run[-8:]}", text=later.reply[1])]
 
 
 async def restore_task(brief: Brief, journal: Journal, source: View) -> list[openings.Part]:

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from sojourn.agent.agent import Agent
-from sojourn.core.brief import Brief, Content, Message, Opening
+from sojourn.core.brief import Brief, Content, Given, Message, Opening
 from sojourn.core.contracts import OpenTask
 from sojourn.core.entries import Unreadable
 from sojourn.core.errors import Refused
@@ -37,7 +37,7 @@ class FirstWindow:
     """What is new in the message, and so has yet to be checked."""
     message: Message
     opening: Opening
-    given: list[Message] = field(default_factory=list)
+    given: list[Given] = field(default_factory=list)
     copied_from: View | None = None
 
 

@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from sojourn.agent.exceptions import ToolError
-from sojourn.agent.results import MAX_RESULT_BYTES, MAX_RESULT_FILES
 from sojourn.agent.tools import BaseTool
 from sojourn.core.brief import Brief
 from sojourn.core.events import Dispatched
-from sojourn.core.inputs import Attachment
 from sojourn.core.text import clip, size, to_json
+from sojourn.core.wire import Json
 
 from . import BuiltInContext, Outcome, built_in
 from .notes import MAX_PINS_BYTES
@@ -40,13 +39,13 @@ def dispatch_tool(role: Literal["delegate", "handoff"], agents: tuple[str, ...])
         if agent not in agents:
             raise ToolError(f"You may {role} only to: {', '.join(agents)}.")
         packet = {"agent": agent, "task": task, "pins": _pins(context.view.brief, role, facts or {})}
-        texts, files = await _cited(context, evidence or [])
+        cited = await _cited(context, evidence or [])
         if role == "handoff":
             arguments = {"agent": agent, "task": task, "facts": facts, "evidence": evidence}
             details = {"tool": role, "arguments": arguments, "text": task}
             if objection := await context.hooks.guard(role, context.idempotency_key, **details):
                 raise ToolError(f"The handoff was blocked: {objection}")
-        return Outcome(event=Dispatched, fields=packet | {"evidence": texts, "files": files or None})
+        return Outcome(event=Dispatched, fields=packet | cited)
 
     dispatch.__name__, dispatch.__doc__ = role, f"{_DESCRIPTIONS[role]} {_PACKET}"
     # Packing can safely be repeated, but what the other agent then does is a side effect.
@@ -66,16 +65,13 @@ def _pins(brief: Brief, role: str, facts: dict[str, Any]) -> dict[str, str]:
     return (brief.pins if role == "handoff" else {}) | {name: text for name, text in given.items() if name not in own}
 
 
-async def _cited(context: BuiltInContext, call_ids: list[str]) -> tuple[dict[str, str], dict[str, list[Attachment]]]:
-    texts, files = dict[str, str](), dict[str, list[Attachment]]()
+async def _cited(context: BuiltInContext, call_ids: list[str]) -> Json:
+    texts, with_files = dict[str, str](), list[str]()
     for call_id in call_ids:
         item, content = await find(context, call_id)
         if item.classification != "evidence":
             raise ToolError(f"The result of {call_id} is {item.classification}, so it may not leave this session.")
         text = clip(content.text, MAX_EVIDENCE_BYTES // len(call_ids))
         texts[call_id] = f"From {item.about}:\n{item.freshness}{_FOREIGN_IDS * item.is_from_recall}{text}"
-        files |= {call_id: content.files} if content.files else {}
-        sizes = [len(file.block["source"]["data"]) for some in files.values() for file in some]
-        if len(sizes) > MAX_RESULT_FILES or sum(sizes) > MAX_RESULT_BYTES:
-            raise ToolError(f"Evidence may have {MAX_RESULT_FILES} files, of {MAX_RESULT_BYTES:,} bytes. Cite fewer.")
-    return texts, files
+        with_files += [call_id] if content.files else []
+    return {"evidence": texts, "with_files": with_files or None}

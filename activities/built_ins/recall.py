@@ -12,9 +12,8 @@ from sojourn.core.boundary import Classification
 from sojourn.core.brief import Content
 from sojourn.core.sieve import folded
 from sojourn.core.text import head, to_json
-from sojourn.core.window.messages import FILE_ID, file_id
 from sojourn.journal.items import Item
-from sojourn.journal.search import items_of
+from sojourn.journal.search import find_item, items_of
 
 from . import BuiltInContext, Outcome, built_in
 
@@ -26,17 +25,12 @@ SLICE_CHARACTERS, OVERLAP_CHARACTERS = 200_000, 5_000
 
 
 async def find(context: BuiltInContext, call_id: str) -> tuple[Item, Content]:
-    async for item in items_of(context.journal, context.view, call_id.split()):
-        if item.id == call_id:
-            if (content := await item.load()) is None:
-                raise ToolError(f"The result of {call_id} was temporary and has been deleted.")
-            return item, content
-        if call_id.startswith(FILE_ID) and (content := await item.load()):
-            for file in content.files or ():
-                if file_id(file.block) == call_id:
-                    return item, Content(files=[file])
-    advice = " Use recall to find the right id." * context.view.boundary.rules.offers("recall")
-    raise ToolError(f"There is no result with the id {call_id}.{advice}")
+    if (item := await find_item(context.journal, context.view, call_id)) is None:
+        advice = " Use recall to find the right id." * context.view.boundary.rules.offers("recall")
+        raise ToolError(f"There is no result with the id {call_id}.{advice}")
+    if (content := await item.load()) is None:
+        raise ToolError(f"The result of {call_id} was temporary and has been deleted.")
+    return item, content
 
 
 @built_in()

@@ -8,9 +8,11 @@ from pydantic import BaseModel
 
 from sojourn import Agent, Approval, Blocked, Goal, Limits, Price, Quota, Report, Verdict, Window, Workspace, tool
 from sojourn.core.errors import Refused
+from sojourn.core.window import messages
 from sojourn.journal.threads import message_id
 from sojourn.testing import Fault, bash, call, say, together
 from tests.replay.support import finished, found
+from tests.rules.test_compaction import png
 from tests.sessions.support import start_raw
 from tests.upgrades.scenarios.props import DELEGATE, DONE, REFUND, REPORT, pages
 
@@ -263,3 +265,16 @@ def test_what_cannot_be_replayed_says_why(stage, desk, replay):
     stage.run(stage.sessions.erase(session.id, by="ops"))
     erased = replay(session, desk.agent(DONE))
     assert (erased.outcome, erased.before.stop_reason) == ("unknown", "done") and "was erased" in erased.detail
+
+
+def test_files_that_were_cited_twice_over_are_read_and_replayed(stage, desk, replay):
+    reading = call("read_result", call_id="evidence-1")
+    last = desk.agent(reading, DONE, name="last")
+    middle = desk.agent(
+        call("handoff", agent="last", task="See.", evidence=["evidence-1"]), name="mid", handoffs=[last]
+    )
+    agent = desk.agent(call("handoff", agent="mid", task="See.", evidence=["task"]), handoffs=[middle])
+    session = finished(stage, agent, files=[png()])
+    (successor := stage.session(stage.session(session.result().successor).result().successor)).result()
+    assert len(messages.files_in(last.model.prompts[-1].body["messages"])) == 1
+    assert [replay(each, agent, recorded=True).outcome for each in (session, successor)] == ["same"] * 2

@@ -327,7 +327,7 @@ def test_a_wide_fan_out_runs_sixteen_at_a_time_on_shares_of_what_is_free(virtual
     assert [workflow.result.stop_reason for workflow in virtual.temporal.workflows.values()] == ["done"] * 41
 
 
-def test_evidence_brings_its_files_and_can_be_recalled_after_a_compaction(virtual, desk):
+def test_evidence_can_be_recalled_after_a_compaction_and_its_files_read(virtual, desk):
     @tool(effect="read")
     def screenshot() -> list:
         return ["The total is 4711.", png()]
@@ -343,17 +343,6 @@ def test_evidence_brings_its_files_and_can_be_recalled_after_a_compaction(virtua
     assert successor.result().compactions == 1
     first, *_, last = senior.model.prompts
     assert "is the sender's, and cannot be read here.]\nThe total is 4711." in first.text
-    assert [len(messages.files_in(prompt.body["messages"])) for prompt in (first, last)] == [1, 1]
+    assert [len(messages.files_in(prompt.body["messages"])) for prompt in (first, last)] == [0, 1]
+    assert 'To see them: read_result(call_id="evidence-1")' in first.text
     assert 'call_id="evidence-1"' in senior.model.result(1, 0).text
-
-
-def test_evidence_may_have_no_more_files_than_a_result(virtual, desk):
-    @tool(effect="read")
-    def screenshots() -> list:
-        return [png()] * 11
-
-    cited = [ScriptedModel.call_id(0), ScriptedModel.call_id(1)]
-    script = call(screenshots), call(screenshots), call("delegate", agent="analyst", task="Look.", evidence=cited)
-    lead, child = team(desk, [say(REPORT)], *script, say("Done."), tools=[screenshots])
-    virtual.start(lead).result()
-    assert "Cite fewer." in desk.model.result(2).text and not child.served

@@ -46,6 +46,15 @@ class Message(Wire):
     """Whether it is unread only because the session went back to before the model read it."""
 
 
+class Given(Wire):
+    """Text that a session opens with, from another."""
+
+    id: str
+    text: str
+    files_of: str | None = None
+    """Its id in the sender's journal, if it has files there."""
+
+
 class SideEffect(Wire):
     """A call that changed the world, or may have."""
 

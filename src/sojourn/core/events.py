@@ -7,11 +7,11 @@ from pydantic import Field
 
 from sojourn.core.approvers import needs_more
 from sojourn.core.boundary import Boundary, CallEffect, Classification
-from sojourn.core.brief import CallStatus, Content, Inherited, Message, Opening
+from sojourn.core.brief import CallStatus, Content, Given, Inherited, Message, Opening
 from sojourn.core.durations import Duration
 from sojourn.core.failures import ModelFailure
 from sojourn.core.grants import Grant
-from sojourn.core.inputs import Attachment, Origin
+from sojourn.core.inputs import Origin
 from sojourn.core.limits import Limits, Spend
 from sojourn.core.requests import Gate, Request, RequestKind, Ruling
 from sojourn.core.status import Status
@@ -38,7 +38,7 @@ class Started(Recorded):
     by: str | None = None
     origin: Origin | None = None
     message: Message | None = None
-    given: list[Message] | None = None
+    given: list[Given] | None = None
     """What else its opening has from another session, for `recall`: evidence, or a successor's reply."""
     limits: Limits
     opening: Opening
@@ -280,8 +280,8 @@ class Dispatched(AboutCall):
     task: str
     pins: dict[str, str]
     evidence: dict[str, str]
-    files: dict[str, list[Attachment]] | None = None
-    """Of the evidence that has any."""
+    with_files: list[str] | None = None
+    """The evidence that has any. They stay in this journal, where the other agent can read them."""
 
     @property
     def cited(self) -> list[str]:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sojourn.core.boundary import Classification
-from sojourn.core.brief import Content
+from sojourn.core.brief import Content, Given
 from sojourn.core.entries import Entry
 from sojourn.core.events import Received, Replied, Returned, Started, Summarised
+from sojourn.core.inputs import Origin
 from sojourn.core.text import to_json
 from sojourn.journal.journal import Journal
 
@@ -22,6 +23,8 @@ class Item:
     classification: Classification = "evidence"
     private: str | None = None
     stale_at: datetime | None = None
+    files_of: tuple[Origin, str] | None = None
+    """For evidence: the session that cited it, which has its files, and its id there."""
 
     @property
     def is_from_recall(self) -> bool:
@@ -50,8 +53,8 @@ def items_in(entry: Entry, journal: Journal) -> list[Item]:
             return [Item(event.call, event.tool, event.content, journal, kind, event.private, event.stale_at)]
         case Received():
             return [Item(entry.name, "a message", event.content, journal)]
-        case Started(message=message):
-            given = [Item(each.id, "another session", each.content, journal) for each in event.given or ()]
+        case Started(message=message, origin=origin):
+            given = [_given(each, origin, journal) for each in event.given or ()]
             return [Item(message.id, "a message", message.content, journal), *given] if message else given
         case Summarised():
             return [Item(entry.name, "a summary", Content(text=event.summary), journal)]
@@ -60,3 +63,8 @@ def items_in(entry: Entry, journal: Journal) -> list[Item]:
             text = "\n".join([event.text, *calls])
             return [Item(entry.name, "your own reply", Content(text=text), journal)]
     return []
+
+
+def _given(given: Given, origin: Origin | None, journal: Journal) -> Item:
+    files_of = (origin, given.files_of) if origin and given.files_of else None
+    return Item(given.id, "another session", Content(text=given.text), journal, files_of=files_of)

@@ -2,9 +2,11 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 
-from sojourn.core.brief import Message
+from sojourn.core.brief import Content, Message
 from sojourn.core.entries import Unreadable
+from sojourn.core.window.messages import FILE_ID, file_id
 from sojourn.core.window.view import View
 from sojourn.journal import outline
 from sojourn.journal.items import Item, items_in
@@ -35,9 +37,30 @@ async def _backwards(journal: Journal, stop: int, words: list[str]) -> AsyncIter
             yield item
 
 
+async def find_item(journal: Journal, view: View, id: str) -> Item | None:
+    """By its id, or by that of one of its files, which it then stands for. Evidence gets its sender's files."""
+    async for item in items_of(journal, view, id.split()):
+        if item.id == id:
+            return await _with_cited_files(item)
+        if id.startswith(FILE_ID) and (content := await item.load()):
+            for file in content.files or ():
+                if file_id(file.block) == id:
+                    return replace(item, content=Content(files=[file]), private=None)
+    return None
+
+
+async def _with_cited_files(item: Item) -> Item:
+    if item.files_of is None:
+        return item
+    origin, id = item.files_of
+    with suppress(Unreadable):
+        sender = Journal(item.journal.store, origin.journal)
+        if cited := await find_item(sender, await sender.view(origin.window, origin.entries), id):
+            return replace(item, content=Content(text=item.content.text, files=cited.content.files))
+    return replace(item, content=Content(text=f"[Its files are gone.]\n{item.content.text}"))
+
+
 async def as_sent(journal: Journal, view: View, said: Message) -> Message:
     """With the files and the long text that a brief leaves in the entry that brought them."""
-    async for item in items_of(journal, view, [said.id]):
-        if item.id == said.id:
-            return await item.journal.whole_message(said.model_copy(update={"content": item.content}))
-    return said
+    item = await find_item(journal, view, said.id)
+    return await item.journal.whole_message(said.model_copy(update={"content": item.content})) if item else said

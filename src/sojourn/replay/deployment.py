@@ -108,9 +108,12 @@ class ReplayDeployment(SealedDeployment):
         self.held.append(usd)
 
     async def _reaches_outside(self, built_in: BaseTool) -> bool:
-        """The others act only on the replay itself, and on the journals that it was forked from."""
-        if built_in.name in ("recall", "read_result") and (earlier := self.source.started.opening.brief.sources):
-            card = await Cards(self.source.journal.store).get(earlier[0].journal)
+        """The others act only on the replay itself, and on the journals that it was forked or given files from."""
+        started = self.source.started
+        sender = started.origin if any(each.files_of for each in started.given or ()) else None
+        earlier = next(iter(started.opening.brief.sources), sender)
+        if built_in.name in ("recall", "read_result") and earlier:
+            card = await Cards(self.source.journal.store).get(earlier.journal)
             return card is None or card.erased_at is not None
         return built_in.name == "memory"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sojourn.core.boundary import Rules, acts
-from sojourn.core.brief import Brief, Content, Evidence, Message, SideEffect
+from sojourn.core.brief import Brief, Content, Evidence, Given, Message, SideEffect
 from sojourn.core.events import Returned
 from sojourn.core.grants import Grant
 from sojourn.core.text import clip, to_json
@@ -129,6 +129,11 @@ def message(said: Message, rules: Rules) -> str:
     return section("message", _said(said, rules), by=said.by)
 
 
+def evidence(given: Given, rules: Rules) -> str:
+    said = Message(id=given.id, content=Content(text=given.text), had_files=bool(given.files_of))
+    return section("evidence", _said(said, rules))
+
+
 def quoted(said: Message) -> str:
     """To go inside another sender's message. None of its lines can pass for theirs."""
     count = len(said.content.files or ()) + len(said.content.inputs or ())
@@ -211,8 +216,8 @@ def new_goal(goal: str | None) -> str:
     return f"This session's goal is now:\n{goal}" if goal else "This session no longer has the goal that it began with."
 
 
-def successor_replied(reply: Message) -> str:
-    return f"After the handoff, {reply.by} gave this reply:\n{clip(reply.content.text, 8_000)}"
+def successor_replied(agent: str, reply: str) -> str:
+    return f"After the handoff, {agent} gave this reply:\n{clip(reply, 8_000)}"
 
 
 def wrap_up(low: list[str]) -> str:
