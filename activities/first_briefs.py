@@ -129,7 +129,8 @@ def reply_given(fork: JournalId, origin: Origin, later: Descendants) -> list[Giv
 
 async def restore_task(brief: Brief, journal: Journal, source: View) -> list[openings.Part]:
     """Give a clean fork the task's files and long text, from the oldest journal, or say that they are gone."""
-    notices = [prompts.WORKSPACE_GONE] if source.workspace and not brief.workspace else []
+    lacks_inputs = source.workspace and not brief.workspace and prompts.ATTACHED in brief.task.content.text
+    notices = [prompts.ATTACHED_GONE] if lacks_inputs else []
     if brief.task.had_files or brief.task.content.whole:
         oldest, started = [journal.name, *[each.journal async for each in sources_of(journal.store, source)]][-1], None
         with suppress(Unreadable):

@@ -30,7 +30,7 @@ async def read_message(
         file.name = file.name and redactor.text(file.name)
     if uploaded.sent and to_workspace:
         named = [(input_name(file), file.data) for file in uploaded.sent]
-        attached = f"[Attached: {', '.join(to_json(name) for name, _ in named)}]"
+        attached = f"{prompts.ATTACHED}{', '.join(to_json(name) for name, _ in named)}]"
         return _content(redactor, [uploaded.text, attached], uploaded.files), named
     return await asyncio.to_thread(_for_the_model, redactor, uploaded), []
 

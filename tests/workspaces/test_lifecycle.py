@@ -231,6 +231,13 @@ def test_a_deploy_that_removes_a_workspace_tells_the_model_what_it_lacks(stage, 
     assert fork.pending() and "workspace" not in desk.prompt
 
 
+def test_a_clean_fork_with_no_workspace_is_told_that_it_lacks_the_tasks_files(stage, desk):
+    (session := stage.start(desk.agent(say("Done."), workspace=Workspace()), files=[SHEET])).result()
+    stage.serve(desk.agent(say("Done.")))
+    stage.session(stage.run(stage.sessions.fork(session.id, clean=True))).result()
+    assert SHEET.name in desk.prompt and "You have none, and cannot see them." in desk.prompt
+
+
 def test_the_files_and_the_shell_pass_a_compaction_and_go_back_with_a_rewind(stage, desk):
     script = (
         bash("mkdir a; cd a; export MARK=one; echo one > log"),

@@ -35,7 +35,8 @@ UNREADABLE_DESCENDANT = (
     "told of. Check before you repeat any of its work."
 )
 TASK_GONE = "The task's files, and any of its text that is not shown here, are gone. read_result cannot reach them."
-WORKSPACE_GONE = "An earlier attempt had a workspace, and you have none. You cannot see any files that were attached."
+ATTACHED = "[Attached: "
+ATTACHED_GONE = "The files that were attached to the task went to a workspace. You have none, and cannot see them."
 NO_OUTPUT = "(The tool returned nothing.)"
 WITHHELD = "(This result is withheld here. If you still need it, use read_result or call the tool again.)"
 POLLING = " use wait if you are polling,"
