@@ -59,7 +59,8 @@ def from_packet(
     brief = Brief(boundary=boundary, task=message, salt=secrets.token_hex(12), pins=packet.pins)
     brief.reports, brief.judged, brief.suspects = delegated, inherits_goal, source.suspects
     if agent.workspace and source.workspace:
-        brief.workspace = WorkspaceState(snapshot=source.workspace.snapshot)
+        waiting = [] if delegated else source.workspace.inputs
+        brief.workspace = WorkspaceState(snapshot=source.workspace.snapshot, inputs=waiting)
     texts = [prompts.evidence(given, Rules(omitted=agent.omitted_built_ins)) for given in evidence_in(packet)]
     if delegated and agent.workspace:
         texts.append(prompts.section("notice", prompts.OWN_WORKSPACE))

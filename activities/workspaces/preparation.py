@@ -134,14 +134,26 @@ async def catch_up(deployment: Deployment, writer: SlotWriter) -> Notice | None:
         changes, paths = await _set_up(deployment, writer, boundary, inputs)
     else:
         try:
-            async with opened(deployment, writer, boundary, state) as workspace:
-                changes, paths = await _with_inputs(workspace, inputs)
+            changes, paths = await _with_some_inputs(deployment, writer, state, inputs)
         except Refused as problem:
             return Notice(topic="workspace", text=f"{problem} That will be tried again after your next reply.")
-    changes.inputs = [each.blob for each in state.inputs] or None
+    changes.inputs = [each.blob for each in state.inputs[: len(paths)]] or None
     said = [] if state.snapshot else [f"This session now has a workspace, in {ROOT}. It has no files of earlier work."]
     said += [prompts.inputs_saved(paths)] if paths else []
     return Notice(topic="workspace", text=" ".join(said), changes=changes)
+
+
+async def _with_some_inputs(
+    deployment: Deployment, writer: SlotWriter, state: WorkspaceState, inputs: Sequence[Named]
+) -> tuple[Changes, list[str]]:
+    """All of them, or else the oldest. Those of several messages may never fit together."""
+    try:
+        async with opened(deployment, writer, writer.view.boundary, state) as workspace:
+            return await _with_inputs(workspace, inputs)
+    except Refused:
+        if len(inputs) == 1:
+            raise
+    return await _with_some_inputs(deployment, writer, state, inputs[:1])
 
 
 async def _set_up(

@@ -173,6 +173,19 @@ def test_a_file_with_nowhere_to_land_waits_until_the_model_makes_room(stage, des
     assert session.files() == {"inputs/Q3 Sales.XLSX": SHEET.data}
 
 
+def test_files_that_never_fit_together_land_in_turn_and_follow_a_handoff(stage, desk):
+    senior = desk.agent(say("Done."), name="senior", workspace=Workspace())
+    script = say("Ready."), call("handoff", agent="senior", task="Yours.")
+    session = stage.start(desk.agent(*script, workspace=Workspace(max_bytes=1_000), handoffs=[senior]), keep_open=True)
+    session.idle()
+    stage.run(stage.sessions.pause(session.id))
+    for name in "ab":
+        session.send("Here.", files=[File("x" * 600, "text/plain", name=name)])
+    stage.run(stage.sessions.resume(session.id))
+    (successor := stage.session(session.result().successor)).idle()
+    assert [list(each.files()) for each in (session, successor)] == [["inputs/a"], ["inputs/a", "inputs/b"]]
+
+
 def test_a_fork_opens_with_its_own_copy_of_files_that_have_yet_to_find_room(stage, desk):
     script = bash("touch inputs"), say("Ready."), say("No room."), say("Forked."), bash("rm inputs"), say("Done.")
     session = stage.start(desk.agent(*script, workspace=Workspace()), keep_open=True)
