@@ -29,6 +29,8 @@ WORK_BYTES, EXCERPT_BYTES, REPLY_BYTES, FEEDBACK_BYTES = 30_000, 1_500, 100_000,
 MESSAGES, MESSAGE_BYTES = 3, 8_000
 
 _OUR_FEEDBACK, _END = f'<message by="{prompts.GOAL_CHECK}">', "\n</message>"
+_SHARES = {"<side_effects>": 0.5, "<summary>": 1}
+"""Of the room that is left, for what stands for all the work before a compaction."""
 _SYSTEM = "You judge an agent's work against its goal. You are strict, fair and brief."
 _QUESTIONS = {
     "goal": "Has the goal been met in full?",
@@ -107,7 +109,9 @@ async def _run_command(
 
 
 def _prompt(view: View, task: ModelTask, reply: str | None) -> Prompt:
-    conversation = view.to_append_to("sensitive").messages
+    """A reply is judged by what came before it. A message that came while it was written has yet to be answered."""
+    seen = [entry for entry in view.entries if task.reply_entry is None or entry.position <= task.reply_entry]
+    conversation = View(seen or view.entries, view.private).to_append_to("sensitive").messages
     texts = [*prompts.standing(view.brief), *_latest_messages(conversation)]
     texts.append(prompts.section("work", _recent_work(conversation)))
     texts += [] if reply is None else [prompts.section("reply", clip(reply, REPLY_BYTES))]
@@ -134,7 +138,8 @@ def _recent_work(conversation: list[Json]) -> str:
     for message in reversed(conversation):
         for block in reversed(message["content"]):
             if block["type"] not in THINKING and room > 0:
-                excerpts.append(clip(f"{message['role']}: {_plain(block)}", EXCERPT_BYTES))
+                share = _SHARES.get(block.get("text", "").partition("\n")[0], 0)
+                excerpts.append(clip(f"{message['role']}: {_plain(block)}", max(EXCERPT_BYTES, int(room * share))))
                 room -= size(excerpts[-1])
     return "\n".join(reversed(excerpts))
 

@@ -285,8 +285,8 @@ def test_rewinds_back_and_forth_show_a_message_once(virtual, desk, checkpoints):
     assert desk.prompt.count("Refund it.") == 1
 
 
-def idle_successor(virtual, desk, *script, then=(DONE,)):
-    billing = desk.agent(*script, name="billing")
+def idle_successor(virtual, desk, *script, then=(DONE,), **options):
+    billing = desk.agent(*script, name="billing", **options)
     virtual.serve(desk.agent(call("handoff", agent="billing", task="Yours."), *then, handoffs=[billing]))
     (successor := virtual.session(deliver(virtual, "Hello.", keep_open=10).result().successor)).idle()
     return successor
@@ -314,6 +314,15 @@ def test_a_message_that_a_held_rewind_undid_is_not_taken_over(virtual, desk):
     successor.result()
     deliver(virtual, "Any news?")
     assert "Delete it all." not in desk.prompt and "Never read." in desk.prompt
+
+
+def test_a_message_whose_reply_failed_a_successors_goal_is_taken_over(virtual, desk):
+    goal = Goal("Be done.", check=lambda _, reply: reply == "Done.", rounds=1)
+    successor = idle_successor(virtual, desk, DONE, say("No."), goal=goal)
+    successor.send("Refund order 77.")
+    assert successor.result().stop_reason == "goal_unmet"
+    deliver(virtual, "Any news?")
+    assert "> Refund order 77." in desk.prompt
 
 
 def test_a_successors_reply_is_given_though_it_compacted_and_can_be_recalled(virtual, desk):

@@ -127,6 +127,10 @@ class Brief(Wire):
     workspace: WorkspaceState | None = None
 
     @property
+    def read(self) -> list[Message]:
+        return self.unanswered[: len(self.unanswered) - self.unseen]
+
+    @property
     def unread(self) -> list[Message]:
         return self.unanswered[len(self.unanswered) - self.unseen :]
 

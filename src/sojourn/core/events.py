@@ -402,3 +402,13 @@ Event = Annotated[
     | Requested | Decided | Authorized | Operated | Ignored | Closed,
     Field(discriminator="kind"),
 ]  # fmt: skip
+
+
+def turns_down_reply(event: Event) -> bool:
+    """Whether it says that the last reply is no answer: by a hook, the output's type, the goal or a review."""
+    match event:
+        case Notice(rejects_reply=True) | Judged(purpose="goal", met=False):
+            return True
+        case Decided(about="review", leaves_open=False):
+            return event.ruling != "approved"
+    return False

@@ -129,10 +129,10 @@ class Conversation:
     def passes(self, position: int, later: events.Event) -> bool | None:
         """What a later event says of the final reply at that position in its journal, if it says anything."""
         match later:
-            case events.Decided(about="review") if not later.leaves_open:
-                return later.ruling == "approved"
-            case events.Notice(rejects_reply=True) | events.Judged(purpose="goal", met=False):
+            case _ if events.turns_down_reply(later):
                 return False
+            case events.Decided(about="review") if not later.leaves_open:
+                return True
             case events.Judged(purpose="goal") if not self.is_reviewed:
                 return True
             case events.Replied():

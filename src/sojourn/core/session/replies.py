@@ -196,8 +196,8 @@ def take_reopened(state: State, task: ReopenTask, how: Reopening) -> None:
         window.reopen = None
     if how.checkpoint is not None:
         work.loops, state.retry.tries, state.goal.last_verdict = LoopDetector(), {}, None
-        if not state.run.format_1:  # Both were about the window that it has left.
-            state.budget.warned = False
+        if not state.run.format_1:  # All were about the window that it has left.
+            state.budget.warned, state.goal.drifting, state.goal.drift_checked_at = False, False, work.steps
             window.compact, window.forced_compactions = window.compact and not window.forced_compactions, 0
         # Format 1 did not note the step, but a turn that has ended did so at the last.
         answered_at = work.final_step or (work.steps if work.phase != "work" and not state.run.format_1 else 0)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import TypeVar
 
 from sojourn.core.boundary import Boundary, CallEffect, Classification, acts
-from sojourn.core.brief import Brief, CallStatus, Content, Evidence, NoSuccess, Opening, SideEffect
+from sojourn.core.brief import Brief, CallStatus, Content, Evidence, Message, NoSuccess, Opening, SideEffect
 from sojourn.core.entries import Entry
 from sojourn.core.events import (
     AboutCall,
@@ -26,6 +26,7 @@ from sojourn.core.events import (
     Returned,
     Started,
     Summarised,
+    turns_down_reply,
 )
 from sojourn.core.requests import Request
 from sojourn.core.text import clip, preview, size, to_json
@@ -299,7 +300,10 @@ def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
     """The brief that the next window would open with."""
     brief, effects, deferring = opened_with.model_copy(), effects_in(entries), False
     brief.effects, brief.effect_count = [*brief.effects, *effects][-LISTED_EFFECTS:], brief.effect_count + len(effects)
+    answered: list[Message] = []
     for entry in entries:
+        if answered and turns_down_reply(entry.event):
+            brief.unanswered, answered = [*answered, *brief.unanswered], []
         match event := entry.event:
             case Received():
                 brief.unanswered = [*brief.unanswered, message_in(entry, event)]
@@ -308,7 +312,10 @@ def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
                 # Messages wait while the API is part-way through a reply.
                 brief.notices = brief.notices if deferring else None
                 brief.unseen, deferring = brief.unseen * deferring, event.unfinished
-                brief.unanswered = brief.unread if event.ends_turn and event.text else brief.unanswered
+                answered = []
+                if event.ends_turn and event.text:
+                    answered = [said for said in brief.read if said.by != prompts.GOAL_CHECK]
+                    brief.unanswered = brief.unread
             case Notice(topic="limit"):
                 brief.wrapping_up = event.text != prompts.MORE_ROOM or None
                 brief.standing_notice = event.text if brief.wrapping_up else None
