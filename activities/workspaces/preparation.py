@@ -130,6 +130,12 @@ async def catch_up(deployment: Deployment, writer: SlotWriter) -> Notice | None:
     if state.snapshot and not state.inputs:
         return None
     inputs = await _fetched(writer.journal.store, state.inputs)
+    declared = deployment.agent(boundary.agent).workspace
+    sizes = zip(state.inputs, (len(data) for _, data in inputs), strict=True)
+    # They were checked against another limit, before a handoff or a deploy.
+    if too_large := [each for each, size in sizes if declared and size > declared.max_bytes]:
+        text = prompts.inputs_too_large(each.name for each in too_large)
+        return Notice(topic="workspace", text=text, changes=Changes(inputs=[each.blob for each in too_large]))
     if state.snapshot is None:
         changes, paths = await _set_up(deployment, writer, boundary, inputs)
     else:

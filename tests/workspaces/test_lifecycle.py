@@ -10,7 +10,7 @@ import pytest
 from sojourn import AppError, Blocked, File, Refused, Start, Window, Workspace
 from sojourn.activities.workspaces import preparation
 from sojourn.testing import bash, call, say, together
-from tests.sessions.support import events, eventually, stored_bytes
+from tests.sessions.support import events, eventually, recorded, stored_bytes
 from tests.upgrades.scenarios.props import at_rest
 
 SHEET = File(b"PK\x03\x04" + bytes(range(256)), "application/octet-stream", name="Q3 Sales.XLSX")
@@ -184,6 +184,18 @@ def test_files_that_never_fit_together_land_in_turn_and_follow_a_handoff(stage, 
     stage.run(stage.sessions.resume(session.id))
     (successor := stage.session(session.result().successor)).idle()
     assert [list(each.files()) for each in (session, successor)] == [["inputs/a"], ["inputs/a", "inputs/b"]]
+
+
+def test_a_waiting_file_that_a_lower_limit_can_never_hold_is_dropped(stage, desk):
+    session = stage.start(desk.agent(say("Done."), workspace=Workspace()), keep_open=True)
+    session.idle()
+    stage.run(stage.sessions.pause(session.id))
+    session.send("Here.", files=[File("x" * 800, "text/plain", name="large"), File("x", "text/plain", name="small")])
+    recorded(stage, session, "message")
+    stage.serve(desk.agent(say("Done."), workspace=Workspace(max_bytes=700)))
+    stage.run(stage.sessions.resume(session.id))
+    session.idle(turns=2)
+    assert list(session.files()) == ["inputs/small"] and 'were not saved:\n"large"' in desk.prompt
 
 
 def test_a_fork_opens_with_its_own_copy_of_files_that_have_yet_to_find_room(stage, desk):

@@ -81,6 +81,10 @@ def inputs_saved(paths: Iterable[str]) -> str:
     return "\n".join(["The files that were sent to you are now in the workspace:", *map(to_json, paths)])
 
 
+def inputs_too_large(names: Iterable[str]) -> str:
+    return "\n".join(["These files are larger than your workspace may be, and were not saved:", *map(to_json, names)])
+
+
 def inputs_lost(names: Iterable[str]) -> str:
     said = "These files went to an agent with a workspace, and you cannot see them. Ask again for any that you need:"
     return "\n".join([said, *map(to_json, names)])
