@@ -114,8 +114,9 @@ def from_checkpoint(
     brief.sources = [] if origin.clean else [seen, *brief.sources]
     if origin.with_unread and not origin.clean:
         parts += openings.take_unread(brief, source)
-    if message:
-        brief.unanswered, brief.unseen = [*brief.unanswered, message], brief.unseen + 1
+    if message:  # Those that had a reply give way, or a thread whose goal keeps failing would carry them all.
+        waiting = [said for said in brief.unanswered if not said.had_reply]
+        brief.unanswered, brief.unseen = [*waiting, message], brief.unseen + 1
     rules = Rules(omitted=agent.omitted_built_ins) if origin.clean else brief.boundary.rules
     parts.append((prompts.message(message, rules), message.content) if message else (prompts.CARRY_ON, None))
     return brief, parts

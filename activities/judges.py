@@ -138,7 +138,7 @@ def _recent_work(conversation: list[Json]) -> str:
     for message in reversed(conversation):
         for block in reversed(message["content"]):
             if block["type"] not in THINKING and room > 0:
-                share = _SHARES.get(block.get("text", "").partition("\n")[0], 0)
+                share = _SHARES.get(block.get("text", "").partition("\n")[0], 0) * (message["role"] == "user")
                 excerpts.append(clip(f"{message['role']}: {_plain(block)}", max(EXCERPT_BYTES, int(room * share))))
                 room -= size(excerpts[-1])
     return "\n".join(reversed(excerpts))

@@ -78,7 +78,8 @@ async def _as_kept(deployment: Deployment, writer: SlotWriter, event: Event) -> 
     except Refused as problem:
         return Ignored(operation="message", by=event.by, reason=str(problem))
     content.inputs = await kept_as_inputs(writer, sent) or None
-    return Received(by=event.by, id=event.id, content=await fitted_message(writer, content, agent))
+    content = await fitted_message(writer, content, agent)
+    return Received(by=event.by, id=event.id, content=content, is_feedback=not event.guarded or None)
 
 
 async def _stopped_early(deployment: Deployment, writer: SlotWriter, report: Returned, subagent: str) -> Returned:

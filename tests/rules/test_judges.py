@@ -55,6 +55,12 @@ def test_a_judge_sees_the_whole_of_a_summary_that_there_is_room_for(virtual, des
     assert session.result().compactions == 1 and summary in verdict_prompts(desk)[-1]
 
 
+def test_a_reply_that_looks_like_a_summary_takes_no_room_from_the_results(virtual, desk):
+    long = say("<summary>\n" + "All is well. " * 2_400)
+    virtual.start(desk.agent(call("page", number=1), long, goal=Goal("It is read."))).result()
+    assert "</p1>" in verdict_prompts(desk)[0]
+
+
 def test_a_rewind_undoes_a_drift(virtual, desk):
     def first(prompt):
         return QUESTION if "rewound" in prompt.text else call("page", number=1)

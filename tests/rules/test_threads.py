@@ -5,7 +5,7 @@ import io
 import pytest
 from PIL import Image
 
-from sojourn import Blocked, File, Goal, Limits, Memory, Window, tool
+from sojourn import Approval, Blocked, File, Goal, Limits, Memory, Window, tool
 from sojourn.agent.uploads import inline_or_upload
 from sojourn.core.window import messages, prompts, summaries
 from sojourn.core.window.view import View
@@ -323,6 +323,32 @@ def test_a_message_whose_reply_failed_a_successors_goal_is_taken_over(virtual, d
     assert successor.result().stop_reason == "goal_unmet"
     deliver(virtual, "Any news?")
     assert "> Refund order 77." in desk.prompt
+
+
+def test_a_reviewers_note_is_not_taken_over_nor_a_message_whose_reply_was_approved_in_the_end(virtual, desk):
+    billing = desk.agent(say("One."), say("Two."), say("Three."), QUESTION, name="billing", review=Approval())
+    virtual.serve(desk.agent(call("handoff", agent="billing", task="Yours."), DONE, handoffs=[billing]))
+    (successor := virtual.session(deliver(virtual, "Hello.", keep_open=10).result().successor)).approve()
+    successor.idle()
+    successor.send("Refund order 77.")
+    [first] = successor.pending()
+    successor.update("authorize", grants=[], purpose="Another.")
+    successor.until(lambda status: status.pending and status.pending[0].id != first.id)
+    successor.approve()
+    successor.idle(turns=2)
+    successor.send("And order 78.")
+    successor.deny(note="Suspected fraud.")
+    successor.until(lambda status: status.steps == 4 and status.pending)
+    successor.update("stop")
+    successor.result()
+    deliver(virtual, "Any news?")
+    assert [words in desk.prompt for words in ("order 77", "order 78", "fraud")] == [False, True, False]
+
+
+def test_a_thread_whose_goal_keeps_failing_carries_only_its_last_message(virtual, desk):
+    virtual.serve(desk.agent(DONE, goal=Goal("Never.", check=lambda *_: False, rounds=1)))
+    *_, last = [deliver(virtual, f"Try {number}.") for number in range(4)]
+    assert [said.content.text for said in View(last.entries()).brief.unanswered] == ["Try 3."]
 
 
 def test_a_successors_reply_is_given_though_it_compacted_and_can_be_recalled(virtual, desk):

@@ -42,6 +42,10 @@ class Message(Wire):
     by: str | None = None
     content: Content
     had_files: bool | None = None
+    is_feedback: bool | None = None
+    """Whether it is from a goal's check or an approver, and so only for the agent whose work it is about."""
+    had_reply: bool | None = None
+    """Whether it is unanswered only because its reply was turned down."""
     is_restored: bool | None = None
     """Whether it is unread only because the session went back to before the model read it."""
 

@@ -87,6 +87,8 @@ class Received(Recorded):
     upload: str | None = None
     guarded: bool | None = None
     """Whether `message` hooks get a say. They have none over a goal's feedback or a reviewer's."""
+    is_feedback: bool | None = None
+    """As stored, for one that was not `guarded`. Format 1 does not say."""
 
 
 class Notice(Recorded):
@@ -409,6 +411,6 @@ def turns_down_reply(event: Event) -> bool:
     match event:
         case Notice(rejects_reply=True) | Judged(purpose="goal", met=False):
             return True
-        case Decided(about="review", leaves_open=False):
-            return event.ruling != "approved"
+        case Decided(about="review", ruling="denied" | "expired"):
+            return True
     return False

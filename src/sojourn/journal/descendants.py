@@ -74,7 +74,7 @@ async def _unanswered(journal: Journal, view: View, end: End) -> list[Message]:
     if end.is_rewinding:
         brief = (await at_checkpoint(journal, end.current_checkpoint, end.origin.entries)).view.brief.model_copy()
         openings.take_unread(brief, view)
-    return [await as_sent(journal, view, said) for said in brief.unanswered]
+    return [await as_sent(journal, view, said) for said in brief.unanswered if not said.is_feedback]
 
 
 async def _final_reply(journal: Journal, view: View, card: Card) -> str | None:

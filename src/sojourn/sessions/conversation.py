@@ -131,7 +131,7 @@ class Conversation:
         match later:
             case _ if events.turns_down_reply(later):
                 return False
-            case events.Decided(about="review") if not later.leaves_open:
+            case events.Decided(about="review", ruling="approved") if not later.leaves_open:
                 return True
             case events.Judged(purpose="goal") if not self.is_reviewed:
                 return True

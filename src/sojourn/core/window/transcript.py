@@ -128,7 +128,7 @@ def _copied(transcript: Transcript, since: _Since) -> tuple[Transcript, _Since]:
 
 
 def message_in(entry: Entry, event: Received) -> Message:
-    return Message(id=entry.name, by=event.by, content=event.content)
+    return Message(id=entry.name, by=event.by, content=event.content, is_feedback=event.is_feedback)
 
 
 def blocks(text: str, content: Content | None = None) -> tuple[list[Json], int]:

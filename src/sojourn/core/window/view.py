@@ -303,7 +303,8 @@ def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
     answered: list[Message] = []
     for entry in entries:
         if answered and turns_down_reply(entry.event):
-            brief.unanswered, answered = [*answered, *brief.unanswered], []
+            again = [said.model_copy(update={"had_reply": True}) for said in answered]
+            brief.unanswered, answered = [*again, *brief.unanswered], []
         match event := entry.event:
             case Received():
                 brief.unanswered = [*brief.unanswered, message_in(entry, event)]
@@ -314,7 +315,7 @@ def _folded(opened_with: Brief, entries: Sequence[Entry]) -> Brief:
                 brief.unseen, deferring = brief.unseen * deferring, event.unfinished
                 answered = []
                 if event.ends_turn and event.text:
-                    answered = [said for said in brief.read if said.by != prompts.GOAL_CHECK]
+                    answered = [said for said in brief.read if not said.is_feedback]
                     brief.unanswered = brief.unread
             case Notice(topic="limit"):
                 brief.wrapping_up = event.text != prompts.MORE_ROOM or None
