@@ -149,3 +149,11 @@ def test_a_withheld_result_still_says_that_its_call_was_made_and_how(virtual, de
     session.send("Which card?")
     session.idle(turns=2)
     assert '{"limit": 73}]\n(The call was made; do not repeat it.' in desk.prompt and "4111" not in desk.prompt
+
+
+def test_empty_replies_that_were_rewound_do_not_count(virtual, desk):
+    replies = iter([say(""), say(""), call("ask_person", question="Well?"), say(""), say("Fine.")])
+    session = virtual.start(desk.agent(lambda _: next(replies)))
+    session.pending()
+    session.update("rewind", checkpoint=0)
+    assert session.result().reply == "Fine."

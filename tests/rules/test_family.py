@@ -327,6 +327,12 @@ def test_a_wide_fan_out_runs_sixteen_at_a_time_on_shares_of_what_is_free(virtual
     assert [workflow.result.stop_reason for workflow in virtual.temporal.workflows.values()] == ["done"] * 41
 
 
+def test_subagents_that_stop_early_are_failures_and_not_repeats(virtual, desk):
+    analyst = desk.agent(call("charge", amount=1), name="analyst", limits=Limits(steps=1))
+    status = virtual.start(desk.agent(*[DELEGATE] * 12, subagents=[analyst])).result()
+    assert (status.stop_reason, status.steps) == ("stuck", 9) and "same results" not in status.detail
+
+
 def test_evidence_can_be_recalled_after_a_compaction_and_its_files_read(virtual, desk):
     @tool(effect="read")
     def screenshot() -> list:

@@ -74,3 +74,10 @@ def test_a_rewind_undoes_a_drift(virtual, desk):
     session.answer("Yes.")
     session.until(lambda status: status.steps == 4)
     assert "drifted" in desk.prompt, "it is a first nudge again, and not a question"
+
+
+def test_an_answer_about_drift_starts_the_count_of_repeats_again(virtual, desk):
+    goal, verdicts = Goal("Tax.", drift_every=3), ["Off course.", "Off course.", True]
+    session = virtual.start(desk.agent(*[call("page", number=1)] * 8, DONE, goal=goal, model={"verdicts": verdicts}))
+    session.answer("Look twice more.")
+    assert session.result().stop_reason == "goal_met"

@@ -229,6 +229,34 @@ def test_a_continuation_that_compacts_first_names_the_results_that_were_not_acte
     assert desk.model.served["summary"] == 1 and f"not repeated here: {result.call}." in desk.prompt
 
 
+@pytest.mark.parametrize("first", ["rewind", "compact"])
+def test_a_compaction_before_a_windows_first_reply_names_the_results_too(virtual, desk, first):
+    session = virtual.start(desk.agent(QUESTION, DONE, limits=Limits(steps=1, on_limit="ask")))
+    session.pending()
+    if first == "compact":
+        session.update("compact")
+    session.answer("Never account 7.")
+    virtual.sleep(5)
+    if first == "rewind":
+        session.update("rewind", checkpoint=1)
+    session.update("compact")
+    session.update("set_limits", limits={"steps": 50})
+    assert session.result().compactions and f"not repeated here: {events(session, 'call')[0].call}." in desk.prompt
+
+
+@pytest.mark.parametrize(("name", "payload"), [("rewind", {"checkpoint": 0}), ("compact", {})])
+def test_the_size_of_a_window_that_was_left_brings_no_notice_to_wrap_up(virtual, desk, name, payload):
+    def reply(prompt):
+        return DONE if "Again." in prompt.text else say("Read.", usage={"input_tokens": 100_000})
+
+    session = virtual.start(desk.agent(reply, limits=Limits(tokens=240_000)), keep_open=True)
+    session.idle()
+    session.update(name, **payload)
+    virtual.sleep(5)
+    session.send("Again.")
+    assert session.idle(turns=2).reply == "Done." and "Wrap up" not in desk.prompt
+
+
 def test_files_that_a_compaction_has_no_room_for_are_pointed_to(virtual, desk):
     Image.new("RGB", (1_500, 1_000)).save(picture := io.BytesIO(), "PNG")
     (session := virtual.start(desk.agent(DONE, window=Window(compact_at=6_000)), keep_open=10)).idle()

@@ -2,6 +2,7 @@
 
 from sojourn.core.text import fingerprint
 from sojourn.testing import ScriptedModel, call, together
+from tests.rules.test_compaction import png
 from tests.sessions.support import eventually
 from tests.upgrades.scenarios.props import DELEGATE, DONE, QUESTION, REPORT, child_request, closed, pages
 
@@ -20,6 +21,12 @@ def subagent(stage, desk):
     session.answer("The blue one.", request)
     stage.run(sessions.resume(session.id))
     return closed(session, "done")
+
+
+def evidence_with_a_file(stage, desk):
+    analyst = desk.agent(call("read_result", call_id="evidence-1"), REPORT, name="analyst")
+    packet = call("delegate", agent="analyst", task="Look.", evidence=["task"])
+    return closed(stage.start(desk.agent(packet, DONE, subagents=[analyst]), files=[png()]), "done")
 
 
 def failed_subagent(stage, desk):

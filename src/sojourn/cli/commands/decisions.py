@@ -97,7 +97,7 @@ async def resolve(
     request: RequestId,
     outcome: Annotated[
         Literal["happened", "retry"],
-        Argument(metavar="OUTCOME", help="happened, or retry to run it again.", case_sensitive=False),
+        Argument(metavar="OUTCOME", help="happened, or retry if it did not.", case_sensitive=False),
     ],
     *,
     note: Note = None,

@@ -58,6 +58,8 @@ def take(state: State, task: ModelTask, in_prompt: int, outcome: Wire) -> None:
         case Summary():
             window.start, window.compact, window.compactions = task.slot.position, False, window.compactions + 1
             state.work.unfinished = False
+            if not state.run.format_1:  # It was the old window's.
+                state.budget.next_prompt = Allowance()
         case _ if calls.is_moot(state):
             pass
         case NoReply(failure=failure) if not _raised(state, failure.cause, task.allowance, allowance):
@@ -197,7 +199,8 @@ def take_reopened(state: State, task: ReopenTask, how: Reopening) -> None:
     if how.checkpoint is not None:
         work.loops, state.retry.tries, state.goal.last_verdict = LoopDetector(), {}, None
         if not state.run.format_1:  # All were about the window that it has left.
-            state.budget.warned, state.goal.drifting, state.goal.drift_checked_at = False, False, work.steps
+            state.budget.warned, state.budget.next_prompt, work.rejections = False, Allowance(), 0
+            state.goal.drifting, state.goal.drift_checked_at = False, work.steps
             window.compact, window.forced_compactions = window.compact and not window.forced_compactions, 0
         # Format 1 did not note the step, but a turn that has ended did so at the last.
         answered_at = work.final_step or (work.steps if work.phase != "work" and not state.run.format_1 else 0)

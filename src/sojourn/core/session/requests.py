@@ -9,6 +9,7 @@ from sojourn.core.operations import Answer, Decision, Operation, approved_by_aft
 from sojourn.core.requests import Gate, Request, Ruling
 from sojourn.core.session import calls
 from sojourn.core.session.state import Call, State
+from sojourn.core.session.stuck import LoopDetector
 from sojourn.core.status import StopReason
 
 _STOP_REASONS: dict[str, StopReason] = {"usd": "budget", "tokens": "budget", "steps": "steps", "time": "time"}
@@ -78,6 +79,7 @@ def settle(
         _settle_review(state, decided)
     elif answer:
         state.goal.drifting = False
+        state.work.loops = state.work.loops if state.run.format_1 else LoopDetector()
         say(state, decided.by, answer)
     else:
         state.end("stuck", f"The work drifted from its goal. {_account(decided)}")

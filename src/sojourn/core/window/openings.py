@@ -112,9 +112,7 @@ def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Js
     carry = {name: value for name, value in (view.carry or {}).items() if name != "resumption"} or None
     if edited and earlier[-1]["role"] == "assistant":  # An unfinished reply was cut short.
         parts = [*parts, (prompts.CARRY_ON, None)]
-    brief, results = _without_files(brief), [each.call for each in view.in_step(Returned) if each.tool != "handoff"]
-    if results and brief.unseen:
-        brief.add_notice(prompts.not_acted_on(results, brief.boundary.rules))
+    note_results(brief := _without_files(brief), view)
     added, tokens = _content(parts)
     tokens += transcript.most_tokens + len(prompts.WITHHELD) * len(view.private)
     return view.opening.model_copy(
@@ -127,6 +125,12 @@ def copied(view: View, brief: Brief, parts: Sequence[Part] = (), edited: list[Js
             "carry": carry,
         }
     )
+
+
+def note_results(brief: Brief, view: View) -> None:
+    """For a compaction that comes before the new window's first reply, and so finds no results in it."""
+    if results := [each.call for each in view.in_step(Returned) if each.tool != "handoff"]:
+        brief.add_notice(prompts.not_acted_on(results, brief.boundary.rules))
 
 
 def _measured(view: View, copy: Transcript, brief: Brief) -> int:

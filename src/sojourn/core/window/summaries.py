@@ -7,7 +7,7 @@ from sojourn.core.brief import Brief, Content, Message
 from sojourn.core.events import Returned, Started
 from sojourn.core.text import clip, head, size, to_json
 from sojourn.core.window import prompts
-from sojourn.core.window.openings import Part, noting_files
+from sojourn.core.window.openings import Part, note_results, noting_files
 from sojourn.core.window.transcript import BYTES_PER_TOKEN
 from sojourn.core.window.view import LISTED_STALE, View
 from sojourn.core.wire import Json
@@ -39,6 +39,7 @@ def after_summary(
     notices = [*(brief.notices or ()), *filter(None, [brief.standing_notice])]
     parts += [(prompts.section("notice", clip(text, max(room_bytes // 10, 1_000))), None) for text in notices]
     brief = brief.model_copy(update={"fresh": still_fresh, "stale": stale, "unanswered": unanswered})
+    note_results(brief, view)
     brief.sources = brief.sources[:CARRIED_SOURCES]
     brief.found = brief.found and _newest_tools(view.opening.tools, brief.found, room_bytes)
     return brief, [*parts, (prompts.CARRY_ON, None)]
